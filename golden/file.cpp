@@ -216,7 +216,9 @@ Golden read_stream(std::istream& stream, uint64_t size) {
   golden.kernel = manifest["kernel"].text();
   golden.chip = manifest["chip"].text();
   golden.producer = enumerator(manifest["producer"]["kind"], Producer::kInterpreter);
-  golden.options = read_settings(manifest["settings"]);
+  const Field settings = manifest["settings"];
+  golden.options = read_settings(settings);
+  if (settings.has("outer_math")) golden.outer_math = settings["outer_math"].text();
   if (manifest.has("fidelity"))
     golden.fidelity = enumerator(manifest["fidelity"]["label"], semantics::Label::kAssumed);
   golden.jax_version = manifest["versions"]["jax"].text();

@@ -113,7 +113,8 @@ class Judge {
                         expected.options.policy == actual.options.policy,
                     !is_same_kernel(expected.ir, actual.ir)};
     // Between backends, what JAX computes before a launch differs as much as the launches do.
-    const bool is_one_backend = is_same_chip && expected.producer == actual.producer;
+    const bool is_one_backend = is_same_chip && expected.producer == actual.producer &&
+                                expected.outer_math == actual.outer_math;
     compare_arrays(
         "input", expected.inputs, actual.inputs, expected.devices,
         {is_one_backend && !rules_.tolerance ? Claim::Kind::kEveryBit : Claim::Kind::kTolerance, "",

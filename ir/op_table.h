@@ -44,6 +44,7 @@ enum class Rule : uint8_t {
   kAllocation,
   kRefSlice,
   kRefSqueeze,
+  kRefPad,
   kSameRef,
   kAlias,
   kLoad,

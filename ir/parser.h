@@ -7,7 +7,7 @@
 
 namespace plsim::ir {
 
-inline constexpr size_t kMaxTextBytes = size_t{64} << 20;
+inline constexpr size_t kMaxTextBytes = size_t{256} << 20;
 
 // Parses MLIR's generic form into a verified builtin.module. Throws IrError, with line and column,
 // for bad IR, and Unsupported for a valid type that plsim does not model.

@@ -20,7 +20,7 @@ bool is_word_character(char c) {
 }  // namespace
 
 Scanner::Scanner(std::string_view text) : text_(text), line_starts_{0} {
-  if (text_.size() > kMaxTextBytes) throw BadInput("the IR is longer than 64 MiB");
+  if (text_.size() > kMaxTextBytes) throw BadInput("the IR is longer than 256 MiB");
   if (text_.starts_with(kByteOrderMark)) text_.remove_prefix(kByteOrderMark.size());
   for (size_t at = text_.find('\n'); at != text_.npos; at = text_.find('\n', at + 1)) {
     line_starts_.push_back(at + 1);

@@ -282,7 +282,9 @@ void check_type_rule(const Operation& op) {
     case Rule::kMma:
       return check_mma(op);
     case Rule::kAllocation:
-      return require(!to.is_dynamic(), "needs a static shape");
+      for (const auto& result : op.results)
+        require(!result->type.is_dynamic(), "needs a static shape");
+      return;
     case Rule::kRefSlice:
       return check_ref_slice(op, from, to);
     case Rule::kRefSqueeze:
@@ -290,6 +292,11 @@ void check_type_rule(const Operation& op) {
       return require(
           to.rank() <= from.rank() && without_units(from.shape) == without_units(to.shape),
           "may drop only dimensions of size 1");
+    case Rule::kRefPad:
+      require_same_element(from, to);
+      return require(
+          !to.is_dynamic() && std::ranges::equal(from.shape, to.shape, std::less_equal()),
+          "may only make dimensions longer");
     case Rule::kSameRef:
       return check_same_elements(from, to);
     case Rule::kAlias: {

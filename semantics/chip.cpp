@@ -32,18 +32,22 @@ constexpr ChipNumerics later_tpu(int mxu_depth, UlpBounds ulps) {
 constexpr ChipNumerics kHopper{.floats = kGpuFloats, .has_wgmma = true};
 constexpr ChipNumerics kBlackwell{.floats = kGpuFloats, .has_fp8_multimem = true};
 
+// clang-format off
 constexpr Chip kChips[] = {
-    {"tpu-v4", "TPU v4", Family::kTpu, 4, 2, kMiB, 16 * kMiB, 16 * kMiB, kV4},
+    {"tpu-v4", "TPU v4", Family::kTpu, 4, 2, kMiB, 16 * kMiB, 16 * kMiB, kV4, {3}},
     {"tpu-v5e", "TPU v5 lite", Family::kTpu, 5, 1, kMiB, 128 * kMiB, 16 * kMiB,
-     later_tpu(128, kV4Ulps)},
-    {"tpu-v5p", "TPU v5", Family::kTpu, 5, 2, kMiB, 64 * kMiB, 16 * kMiB, later_tpu(128, kV5pUlps)},
+     later_tpu(128, kV4Ulps), {2}},
+    {"tpu-v5p", "TPU v5", Family::kTpu, 5, 2, kMiB, 64 * kMiB, 16 * kMiB,
+     later_tpu(128, kV5pUlps), {3}},
     {"tpu-v6e", "TPU v6 lite", Family::kTpu, 6, 1, kMiB, 128 * kMiB, 32 * kMiB,
-     later_tpu(256, kV6eUlps)},
-    {"tpu-7x", "TPU7x", Family::kTpu, 7, 1, kMiB, 64 * kMiB, 32 * kMiB, later_tpu(256, k7xUlps)},
+     later_tpu(256, kV6eUlps), {2}},
+    {"tpu-7x", "TPU7x", Family::kTpu, 7, 1, kMiB, 64 * kMiB, 32 * kMiB,
+     later_tpu(256, k7xUlps), {3, 2}},
     {"h100", "NVIDIA H100 80GB HBM3", Family::kGpu, 9, 132, 227 * kKiB, 0, 0, kHopper},
     {"h200", "NVIDIA H200", Family::kGpu, 9, 132, 227 * kKiB, 0, 0, kHopper},
     {"b200", "NVIDIA B200", Family::kGpu, 10, 148, 227 * kKiB, 0, 0, kBlackwell},
 };
+// clang-format on
 
 // Lower case, without separators or the maker's prefix.
 std::string normalised(std::string_view name) {

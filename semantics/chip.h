@@ -33,6 +33,12 @@ struct ChipNumerics {
   bool is_observed = false;  // the TPU rules were recorded on this very chip
 };
 
+// How the chips of a TPU slice are wired, which gives each device its coordinates.
+struct SliceLayout {
+  int torus_rank = 0;
+  int devices_per_chip = 1;
+};
+
 // Everything that tells one chip from another. Code asks these fields, never the name.
 struct Chip {
   std::string_view name;
@@ -44,8 +50,11 @@ struct Chip {
   int64_t vmem_bytes = 0;
   int64_t default_vmem_limit = 0;
   ChipNumerics numerics;
+  SliceLayout slice;
 
   bool is_tpu() const { return family == Family::kTpu; }
+  // A TPU's runtime logs what a kernel prints; CUDA's printf writes to standard output.
+  bool prints_to_stderr() const { return is_tpu(); }
 };
 
 std::span<const Chip> chips();

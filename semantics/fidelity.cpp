@@ -179,6 +179,11 @@ Fidelity arg_reduction(const Chip& chip, const OpUse& use) {
 }
 
 Fidelity mxu(const OpUse& use) {
+  if (use.code == OpCode::kConvolution) {
+    return {Label::kAssumed,
+            "Summed as one matrix product over the window's taps; nothing shows how the compiler "
+            "splits a convolution."};
+  }
   if (ir::is_float(use.operand) && ir::bit_width(use.operand) <= 8) {
     return {Label::kAssumed, "Summed as bf16 operands are; nothing shows how fp8 accumulates."};
   }

@@ -90,6 +90,7 @@ std::vector<Case> cases_of(const Chip& chip, const ir::OpInfo& op) {
     case Numerics::kConversion:
       return conversion_cases(code);
     case Numerics::kMatrixUnit:
+      if (code == OpCode::kConvolution) return {{"floats", plain.use}};
       if (chip.is_tpu()) return mxu_cases();
       return typed_cases(code, "into",
                          {{kF16, kF32},

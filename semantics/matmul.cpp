@@ -84,6 +84,11 @@ Precision precision_named(std::string_view name) {
   throw Unsupported(message("no model for the contract precision '{}'", name));
 }
 
+Precision stated_precision(const ir::Operation& op) {
+  const ir::Attribute* stated = op.find("precision");
+  return stated ? precision_named(stated->as_text()) : Precision::kBf16;
+}
+
 Precision precision_of(const ir::Operation& matmul) {
   const ir::DotDimensions dot = ir::dot_dimensions(matmul);
   const ir::Type& lhs = matmul.operand_type(0);
@@ -97,8 +102,7 @@ Precision precision_of(const ir::Operation& matmul) {
       std::ranges::all_of(dot.rhs_free, [&](int64_t d) { return rhs.shape[d] == 1; })) {
     return Precision::kBf16x9;
   }
-  const ir::Attribute* stated = matmul.find("precision");
-  return stated ? precision_named(stated->as_text()) : Precision::kBf16;
+  return stated_precision(matmul);
 }
 
 MatmulKernel matmul_kernel(const Chip& chip, const MatmulSpec& spec) {

@@ -18,6 +18,8 @@ enum class Precision : uint8_t { kBf16, kBf16x3, kFp32, kBf16x9 };
 
 // Takes what stands in #tpu.contract_precision<...>. Throws Unsupported for other names.
 Precision precision_named(std::string_view name);
+// What an op's attribute says, or else the default.
+Precision stated_precision(const ir::Operation& op);
 // Of a tpu.matmul.
 Precision precision_of(const ir::Operation& matmul);
 

@@ -58,8 +58,9 @@ bool Machine::run(const Program& program, const std::string& digest, std::span<c
   ++ended_;
   for (size_t i = 0; i < calls.size(); ++i) states_[calls[i].device] = std::move(states[i]);
   if (options_.echo && !record.printed.empty()) {
-    std::fwrite(record.printed.data(), 1, record.printed.size(), stdout);
-    std::fflush(stdout);
+    std::FILE* stream = chip_.prints_to_stderr() ? stderr : stdout;
+    std::fwrite(record.printed.data(), 1, record.printed.size(), stream);
+    std::fflush(stream);
   }
   const bool succeeded = !record.failed();
   log_.add(std::move(record));

@@ -29,7 +29,7 @@ struct Options {
   std::vector<WarnRule> warn;
   bool strict = false;  // follow the emitted PTX, and assume no order between DMAs
   bool check = true;    // deadlocks and out-of-bounds accesses are reported either way
-  bool echo = true;     // write what kernels print to standard output
+  bool echo = true;     // write what kernels print where the chip would
 };
 
 }  // namespace plsim::sim

@@ -19,6 +19,7 @@ using namespace nb::literals;
 namespace plsim::python {
 
 void bind_golden(nb::module_& module);
+void bind_handlers(nb::module_& module);
 void bind_numerics(nb::module_& module);
 void bind_tracing(nb::module_& module);
 
@@ -34,6 +35,8 @@ void bind_chips(nb::module_& module) {
       .def_ro("generation", &Chip::generation)
       .def_ro("cores", &Chip::cores)
       .def_ro("smem_bytes", &Chip::smem_bytes)
+      .def_prop_ro("torus_rank", [](const Chip& chip) { return chip.slice.torus_rank; })
+      .def_prop_ro("devices_per_chip", [](const Chip& chip) { return chip.slice.devices_per_chip; })
       .def_prop_ro("is_tpu", &Chip::is_tpu);
   module.def("chip_named", &semantics::chip_named, nb::rv_policy::reference);
 }
@@ -94,7 +97,6 @@ void bind_machine(nb::module_& module) {
       "set_machine", [](MachineHandle* handle) { set_machine(handle ? handle->machine : nullptr); },
       "machine"_a.none());
   module.def("watch_for_interrupts", &watch_for_interrupts);
-  module.def("launch_handler", [] { return nb::capsule(launch_handler()); });
 }
 
 void bind_ir(nb::module_& module) {
@@ -124,6 +126,7 @@ NB_MODULE(_core, module) {
   });
   plsim::python::bind_chips(module);
   plsim::python::bind_machine(module);
+  plsim::python::bind_handlers(module);
   plsim::python::bind_ir(module);
   plsim::python::bind_tracing(module);
   plsim::python::bind_numerics(module);

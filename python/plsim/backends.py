@@ -52,7 +52,11 @@ def recording_simulated(recording: Recording) -> Iterator[None]:
 
     simulation = Simulation._open[-1]
     earlier = len(simulation.launches)
-    with recording.listening({"kind": "plsim"}, lambda: Simulation._open[-1]._settings):
+
+    def settings() -> dict[str, Any]:
+        return {**Simulation._open[-1]._settings, "outer_math": Simulation._open[-1]._outer_math}
+
+    with recording.listening({"kind": "plsim"}, settings):
         yield
         wait_for_launches()
     errors = [finding for launch in simulation.launches[earlier:] for finding in launch.errors]
@@ -159,5 +163,5 @@ def backend_named(name: str, chip: str | None = None, **settings: Any) -> Backen
     return (
         Simulator(simulation)
         if key == "plsim"
-        else Interpreter(simulation.chip, simulation._settings)
+        else Interpreter(simulation.chip, {**simulation._settings, "outer_math": "cpu"})
     )

@@ -10,7 +10,18 @@ from plsim import terminal
 from plsim.commands import ExitCode
 from plsim.version import VERSION
 
-_COMMANDS = ("run", "record", "check", "diff", "fuzz", "probe", "debug", "report", "explain")
+_COMMANDS = (
+    "run",
+    "record",
+    "check",
+    "diff",
+    "fuzz",
+    "probe",
+    "debug",
+    "report",
+    "explain",
+    "conformance",
+)
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -7,7 +7,17 @@ from collections.abc import Callable
 from typing import Any
 
 _MAX_DEVICES = 1024
-_SETTINGS = ("seed", "schedules", "policy", "replay", "warn", "strict", "check", "max_steps")
+_SETTINGS = (
+    "seed",
+    "schedules",
+    "policy",
+    "replay",
+    "warn",
+    "strict",
+    "check",
+    "max_steps",
+    "outer_math",
+)
 
 
 def _schedules(text: str) -> int | str:
@@ -40,6 +50,11 @@ def add_flags(add: Callable[..., object], prefix: str) -> None:
         metavar="NAME",
     )
     flag("max-steps", "of one loop, before it counts as endless", type=int, metavar="N")
+    flag(
+        "outer-math",
+        "whose matrix products and elementary functions code outside kernels gets (default chip)",
+        metavar="chip|cpu",
+    )
     flag("replay", "run the schedule that a finding names", metavar="SCHEDULE")
     flag(
         "warn",

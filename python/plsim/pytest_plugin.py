@@ -11,6 +11,7 @@ import pytest
 
 from plsim import flags
 from plsim.errors import KernelError, Unsupported
+from plsim.pytest_summary import Summary
 from plsim.simulation import Simulation, simulate
 
 if TYPE_CHECKING:
@@ -27,6 +28,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption("--plsim", metavar="CHIP", help="simulate every test's kernels on this chip")
     flags.add_flags(group.addoption, "--plsim-")
     group.addoption("--plsim-update", action="store_true", help="write the golden files anew")
+    group.addoption(
+        "--plsim-require-launch", action="store_true", help="fail a run that launches no kernel"
+    )
 
 
 @pytest.fixture
@@ -61,6 +65,7 @@ def pytest_configure(config: pytest.Config) -> None:
             simulate(config.option.plsim, **flags.given_settings(config.option))
         except ValueError as error:
             raise pytest.UsageError(f"plsim: {error}") from None
+    config.pluginmanager.register(Summary(config), "plsim-summary")
 
 
 def pytest_report_header(config: pytest.Config) -> list[str]:

@@ -14,7 +14,7 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any, ClassVar, Literal, Self
 
-from plsim import _core, progress, warn_rules
+from plsim import _core, progress, version, warn_rules
 from plsim.errors import KernelError, KernelWarning, Unsupported
 from plsim.results import Finding, Launch, distinct
 from plsim.trace import Report, Tracing
@@ -28,9 +28,17 @@ class Simulation(contextlib.ContextDecorator):
     # JAX's devices are shared by the whole process, and so is what they pretend to be.
     _open: ClassVar[list[Simulation]] = []
     _owner: ClassVar[threading.RLock] = threading.RLock()
+    _launches_in_process: ClassVar[int] = 0
 
-    def __init__(self, chip: _core.Chip, settings: dict[str, Any], trace: bool = False) -> None:
+    def __init__(
+        self,
+        chip: _core.Chip,
+        settings: dict[str, Any],
+        trace: bool = False,
+        outer_math: str = "chip",
+    ) -> None:
         self._chip = chip
+        self._outer_math = outer_math
         self._trace = trace
         self._recorders: list[_core.Recorder] = []
         self._settings = settings
@@ -93,6 +101,7 @@ class Simulation(contextlib.ContextDecorator):
             before = now
 
     def __enter__(self) -> Self:
+        version.warn_of_newer_jax()  # first, since it may be why the front end cannot be imported
         from plsim import _jax
 
         self._await_turn()
@@ -105,7 +114,7 @@ class Simulation(contextlib.ContextDecorator):
             self._machine = _core.Machine(self._chip, **self._settings)
             self._records, self._launches = [], []
             self._keep_launches()
-            stack.enter_context(_jax.simulating(self._chip))
+            stack.enter_context(_jax.simulating(self._chip, self._outer_math))
             self._open.append(self)
             stack.callback(self._close)
             _core.set_machine(self._machine)
@@ -145,6 +154,7 @@ class Simulation(contextlib.ContextDecorator):
         launches = [Launch.from_json(each, _jax.kernel_ir(each["digest"])) for each in records]
         self._records += [records[index] for index in order]
         self._launches += [launches[index] for index in order]
+        Simulation._launches_in_process += len(order)
 
     def _conclude(self, pending: BaseException | None) -> None:
         """Raises what the launches found. It outranks `pending`, which it may well have caused."""
@@ -191,6 +201,7 @@ def simulate(
     patience: float = 60.0,
     trace: bool = False,
     max_steps: int = 100_000_000,
+    outer_math: Literal["chip", "cpu"] = "chip",
 ) -> Simulation:
     """Simulates every Pallas kernel that is launched inside a `with` block or decorated function.
 
@@ -206,6 +217,7 @@ def simulate(
       patience: seconds that a device waits for the others to launch a kernel that communicates.
       trace: keep each launch's inputs, so that `report()` can show what it did.
       max_steps: a loop that takes more steps than this is reported as a deadlock.
+      outer_math: whose matrix products and elementary functions the code outside kernels gets.
 
     Raises:
       KernelError: by the end of the block, if a kernel has a bug.
@@ -216,6 +228,9 @@ def simulate(
         raise ValueError(f'chip must be a name, as in simulate("tpu-v5e"), not {chip!r}')
     if not 0 < patience < 1e6:
         raise ValueError(f"patience must be a number of seconds below a million, not {patience!r}")
+    arithmetic = str(outer_math).strip().lower()
+    if arithmetic not in ("chip", "cpu"):
+        raise ValueError(f'outer_math must be "chip" or "cpu", not {outer_math!r}')
     exhaustive = isinstance(schedules, str) and schedules.strip().lower() == "all"
     count = _ALL_SCHEDULES if exhaustive else _whole_number("schedules", schedules, 1, '"all" or ')
     settings = {
@@ -229,4 +244,4 @@ def simulate(
         "patience": float(patience),
         "max_steps": _whole_number("max_steps", max_steps, 1),
     }
-    return Simulation(_core.chip_named(chip), settings, bool(trace))
+    return Simulation(_core.chip_named(chip), settings, bool(trace), arithmetic)

@@ -34,7 +34,7 @@ def show_line(message: str, *, is_good: bool = False) -> None:
     _write(Text.assemble(("plsim:", "bold green" if is_good else "bold red"), " ", message))
 
 
-def _counted(count: int, one: str, many: str = "") -> str:
+def counted(count: int, one: str, many: str = "") -> str:
     return f"{count} {one if count == 1 else many or one + 's'}"
 
 
@@ -44,13 +44,13 @@ def summary(
     if not launches:
         return f"no kernel was launched on {chip}"
     errors = sum(finding.severity == "error" for finding in findings)
-    found = f"{_counted(errors, 'error')}, {_counted(len(findings) - errors, 'warning')}"
+    found = f"{counted(errors, 'error')}, {counted(len(findings) - errors, 'warning')}"
     if not settings.get("check", True):
         found += " (checks off)"
-    tried = f"{_counted(sum(launch.schedules for launch in launches), 'schedule')} tried"
+    tried = f"{counted(sum(launch.schedules for launch in launches), 'schedule')} tried"
     if isinstance(settings.get("schedules"), str):
         finished = all(launch.exhaustive for launch in launches)
         tried += ", search finished" if finished else ", search not finished"
     fidelity = Fidelity(tuple(note for launch in launches for note in launch.fidelity.notes))
-    ran = _counted(len(launches), "launch", "launches")
+    ran = counted(len(launches), "launch", "launches")
     return f"{ran} on {chip}: {found}; {tried}; fidelity: {fidelity.label}"

@@ -15,6 +15,8 @@ const char* reason(Origin cause) {
       return "lies beyond the edge of its array";
     case kNotFetched:
       return "is in an output block that this visit has not written";
+    case kOverlaid:
+      return "a write to another group of its RefUnion may have overwritten";
     default:
       return "nothing has written";
   }
@@ -28,6 +30,8 @@ const char* remedy(Origin cause) {
     case kNotFetched:
       return "output blocks are never fetched: write all of the block on the first step of each "
              "visit";
+    case kOverlaid:
+      return "finish with one group of a RefUnion before writing to another";
     default:
       return "write the memory before reading it, or discard those elements with jnp.where";
   }

@@ -57,13 +57,28 @@ void MemorySystem::check_layout(const Access& access) const {
 
 void MemorySystem::observe(const Access& access, Reach reach) {
   const Footprint& footprint = access.footprint;
+  if (access.view.is_padded)
+    reach = access.kind == AccessKind::kRead ? Reach::kTilePadding : Reach::kInBounds;
   if (footprint.clipped && reach != Reach::kAnywhere &&
       (reach == Reach::kInBounds || footprint.beyond_padding)) {
     const char* verb = access.kind == AccessKind::kRead ? "reads" : "writes";
     if (report_out_of_bounds(access.site, access.view, verb).is_error) throw Halt();
   }
   if (access.view.layout != 0) check_layout(access);
+  if (access.kind == AccessKind::kWrite && access.via < Via::kLaunchEntry) evict_overlays(access);
   run_.notify(&Observer::on_access, access);
+}
+
+void MemorySystem::evict_overlays(const Access& write) {
+  const Buffer& written = *write.view.buffer;
+  for (const Allocation* allocation : written.allocation.overlays) {
+    Buffer& buffer = run_.buffer(*allocation, written.device, written.unit);
+    const View whole(buffer);
+    second_.resolve(whole);
+    observe({write.site, AccessKind::kWrite, Via::kReuse, write.timeline, whole, second_},
+            Reach::kAnywhere);
+    buffer.forget(kOverlaid);
+  }
 }
 
 void MemorySystem::load(Thread& thread, const View& from, const Vector& to) {

@@ -48,6 +48,7 @@ class MemorySystem {
 
  private:
   void observe(const Access& access, Reach reach);
+  void evict_overlays(const Access& write);
   void check_layout(const Access& access) const;
   const Finding& report_out_of_bounds(const Site& site, const View& view, std::string_view verb);
 

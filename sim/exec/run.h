@@ -18,7 +18,7 @@ struct Halt {};
 
 // What a device keeps from one launch to the next.
 struct DeviceState {
-  std::map<std::pair<int64_t, int>, int64_t> barrier_counts;  // by collective id and core
+  std::map<std::pair<int64_t, int>, int64_t> barrier_counts;  // by collective id, and core or cell
   std::map<int32_t, int64_t> handle_counts;                   // semaphores that were outputs
   int32_t last_handle = 0;
   std::map<std::string, uint64_t> launches;  // how many, by the kernel's name

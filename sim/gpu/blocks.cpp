@@ -33,8 +33,8 @@ void bind_alloc(Binder& b, const ir::Operation& op) {
               "only semaphores belong to a device, and they cannot belong to a thread");
   Allocation& allocation = allocation_of(b.program(), op, owner);
   allocation.outlives_launch = op.int_or("persistent", 0) != 0;
-  ir::require(!allocation.outlives_launch || (owner == Owner::kDevice && type.count() == 1),
-              "only one semaphore of a device can be persistent");
+  ir::require(!allocation.outlives_launch || owner == Owner::kDevice,
+              "only the semaphores of a device can be persistent");
   b.emit([&allocation, result = b.result()](Thread& t) {
     if (allocation.owner != Owner::kThread) {
       t.ref(result) = View(t.run.buffer(allocation, t.agent.device, t.agent.unit));

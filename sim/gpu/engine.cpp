@@ -9,14 +9,20 @@ void GpuEngine::for_each_barrier_semaphore(Visit visit) {
   for (const Allocation& allocation : run_.program.allocations) {
     if (!allocation.outlives_launch || allocation.op->code != ir::OpCode::kGpuAlloc) continue;
     for (size_t device = 0; device < run_.devices.size(); ++device) {
-      visit(run_.buffer(allocation, static_cast<int>(device), -1).semaphores[0],
-            run_.devices[device].state.barrier_counts[{kernel_.collective_id, 0}]);
+      auto& counts = run_.devices[device].state.barrier_counts;
+      for (Semaphore& semaphore :
+           run_.buffer(allocation, static_cast<int>(device), -1).semaphores) {
+        visit(semaphore, counts,
+              std::pair(kernel_.collective_id, static_cast<int>(semaphore.cell)));
+      }
     }
   }
 }
 
 void GpuEngine::start() {
-  for_each_barrier_semaphore([](Semaphore& semaphore, int64_t count) { semaphore.preset(count); });
+  for_each_barrier_semaphore([](Semaphore& semaphore, const auto& counts, auto key) {
+    if (const auto left = counts.find(key); left != counts.end()) semaphore.preset(left->second);
+  });
   for (size_t device = 0; device < run_.devices.size(); ++device) {
     update(dispatchers_.emplace_back(*this, static_cast<int>(device),
                                      ir::element_count(kernel_.grid)));
@@ -24,7 +30,10 @@ void GpuEngine::start() {
 }
 
 void GpuEngine::finish() {
-  for_each_barrier_semaphore([](Semaphore& semaphore, int64_t& count) { count = semaphore.level; });
+  for_each_barrier_semaphore([](const Semaphore& semaphore, auto& counts, auto key) {
+    counts.erase(key);
+    if (semaphore.level != 0) counts[key] = semaphore.level;
+  });
 }
 
 void GpuEngine::update(Dispatcher& dispatcher) {

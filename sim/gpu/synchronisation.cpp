@@ -19,7 +19,7 @@ void bind_signal(Binder& b, const ir::Operation& op) {
     if (!t.await_turn()) return Flow::kPause;
     const Epoch epoch = t.timeline.now();
     Knowledge released = t.timeline.release();
-    // semaphore_signal_parallel emits its fence after each signal, so it serves only the next one.
+    // Older JAX fences after each of semaphore_signal_parallel's signals, too late for that one.
     if (fences_late && t.run.options.strict) std::swap(released, self(t).last_release_fence);
     const int64_t count = t.integer(amount, "how much is signalled");
     for_each_copy(t, t.ref(ref), [&](const View& view) {

@@ -20,7 +20,8 @@ inline constexpr Origin kDefined = 0;
 inline constexpr Origin kNeverWritten = 1;
 inline constexpr Origin kOverhang = 2;
 inline constexpr Origin kNotFetched = 3;
-inline constexpr Origin kFirstTraced = 4;
+inline constexpr Origin kOverlaid = 4;  // by another group of its RefUnion
+inline constexpr Origin kFirstTraced = 5;
 
 // What is known about a buffer before the launch runs.
 struct Allocation {
@@ -35,6 +36,9 @@ struct Allocation {
   bool is_written = true;
   bool outlives_launch = false;  // semaphores only
   ir::MemorySpace space = type.space();
+  // In a TPU's RefUnion, whose layout is the compiler's secret: the members of the other groups.
+  std::vector<const Allocation*> overlays;
+  bool takes_room = true;  // only the largest group of a union does
 
   // "name[1, 2]" for the element at a row-major position.
   std::string element_name(int64_t cell) const;

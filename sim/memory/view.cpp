@@ -71,6 +71,15 @@ void View::slice(std::span<const Range> ranges, const ir::Operation* op, bool wi
   }
 }
 
+void View::pad(std::span<const int64_t> shape) {
+  is_padded = true;
+  for (size_t d = 0; d < axes.size(); ++d) {
+    Axis& axis = axes[d];
+    axis.end = std::min(axis.end, axis.size);
+    axis.size = axis.padded_end = shape[d];
+  }
+}
+
 void View::drop_axis(size_t axis) {
   outside |= axes[axis].begin > 0 || axes[axis].end < 1;
   beyond_padding |= axes[axis].begin > 0 || axes[axis].padded_end < 1;

@@ -16,7 +16,7 @@ struct Axis {
   int64_t size;
   int64_t stride;
   int64_t begin, end;  // the indices that exist; a view may reach beyond them, an access may not
-  int64_t padded_end;  // how far a TPU DMA may reach
+  int64_t padded_end;  // how far a TPU DMA, or a read of a padded view, may reach
 };
 
 // One dimension of a slice.
@@ -44,6 +44,8 @@ struct View {
 
   // With `within_parent` false, only the buffer's own edges count, as for a TMA descriptor.
   void slice(std::span<const Range> ranges, const ir::Operation* op, bool within_parent = true);
+  // Reads may then reach up to `shape`, and get undefined values beyond the present end.
+  void pad(std::span<const int64_t> shape);
   void drop_axis(size_t axis);
   void transpose(std::span<const int64_t> permutation);
   void reshape(std::span<const int64_t> shape);
@@ -60,7 +62,8 @@ struct View {
   PerAxis<Axis> axes;
   std::shared_ptr<const View> parent;
   bool outside = false;         // a dropped axis was out of bounds
-  bool beyond_padding = false;  // and not only in tile padding
+  bool beyond_padding = false;  // and not only in padding
+  bool is_padded = false;       // by pad, and not to whole tiles
   // On a GPU: whose copy of the buffer is meant, if not the one above.
   std::optional<int64_t> peer;
   bool multicast = false;

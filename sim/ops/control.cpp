@@ -211,6 +211,7 @@ bool bind_control(Binder& b, const ir::Operation& op) {
       bind_assert(b, op);
       break;
     case OpCode::kDelay:
+    case OpCode::kRequestPowerState:
     case OpCode::kTraceStart:
     case OpCode::kTraceStop:
     case OpCode::kTraceValue:

@@ -10,7 +10,7 @@ namespace plsim::sim {
 std::string element_text(const Vector& value, ir::ElementType element, int64_t index,
                          bool is_unsigned);
 
-// The whole of a value, with a line for each row.
-std::string array_text(const Vector& value, const ir::Type& type);
+// A whole value as XLA writes a literal: "s32[] 3", or "f32[2,2] {" and a line for each row.
+std::string literal_text(const Vector& value, const ir::Type& type);
 
 }  // namespace plsim::sim

@@ -103,6 +103,9 @@ bool bind_views(Binder& b, const ir::Operation& op) {
     case OpCode::kRefSqueeze:
       bind_squeeze(b, op);
       break;
+    case OpCode::kRefPad:
+      derive(b, [&shape = op.result_type().shape](Thread&, View& view) { view.pad(shape); });
+      break;
     case OpCode::kRefReshape:
       bind_reshape(b, op);
       break;

@@ -1,7 +1,6 @@
 #include "sim/report/finding.h"
 
 #include <fmt/ranges.h>
-#include <fnmatch.h>
 
 #include <algorithm>
 #include <array>
@@ -17,10 +16,6 @@ constexpr std::array<std::string_view, 11> kKinds = {
     "race",           "deadlock",           "out-of-bounds", "uninitialized",
     "semaphore-leak", "misaligned",         "memory-limit",  "block-revisit",
     "barrier-misuse", "schedule-dependent", "assertion"};
-
-bool matches_pattern(const std::string& pattern, const std::string& text) {
-  return pattern == text || fnmatch(pattern.c_str(), text.c_str(), 0) == 0;
-}
 
 // An unrolled loop repeats one mistake in many ops, all of the same lines.
 bool same_lines(const Finding& a, const Finding& b) {
@@ -58,19 +53,6 @@ Kind kind_named(std::string_view name) {
   if (found != kKinds.end()) return static_cast<Kind>(found - kKinds.begin());
   throw BadInput(
       fmt::format("unknown kind of finding '{}'; plsim knows {}", name, fmt::join(kKinds, ", ")));
-}
-
-bool WarnRule::matches(const Finding& finding) const {
-  if (finding.is_fatal) return false;
-  if (finding.kind != kind || (!kernel.empty() && !matches_pattern(kernel, finding.kernel)))
-    return false;
-  if (file.empty()) return true;
-  for (const Place& place : finding.places) {
-    for (const ir::SourceLine& line : place.lines) {
-      if (matches_pattern(file, line.file) || matches_pattern("*/" + file, line.file)) return true;
-    }
-  }
-  return false;
 }
 
 const Finding& Findings::report(const Key& key, const std::function<Finding()>& describe) {

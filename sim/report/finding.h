@@ -55,10 +55,13 @@ struct Finding {
 struct WarnRule {
   Kind kind{};
   std::string kernel;
-  std::string file;  // matches the end of a path
+  std::string file;  // matches the end of a path; after "./", all of it from the project's root
 
   bool matches(const Finding& finding) const;
 };
+
+// The text of a rule that fits `finding`, and no other file of the project.
+std::string narrow_rule_for(const Finding& finding);
 
 // The findings of one launch, with repeats merged.
 class Findings {

@@ -68,12 +68,9 @@ std::string render_places(std::span<const Place> places, size_t gutter) {
 }
 
 std::string how_to_allow(const Finding& finding) {
-  std::string text = fmt::format("warn=[\"{}:kernel={}\"]", name(finding.kind), finding.kernel);
-  if (!finding.places.empty() && !finding.places[0].lines.empty()) {
-    const std::filesystem::path file = finding.places[0].lines[0].file;
-    text += fmt::format(" or [\"{}:file={}\"]", name(finding.kind), file.filename().string());
-  }
-  return text + ", in simulate() or under [tool.plsim] in pyproject.toml; or --warn RULE";
+  return fmt::format(
+      "warn=[\"{}\"], in simulate() or under [tool.plsim] in pyproject.toml; or --warn RULE",
+      narrow_rule_for(finding));
 }
 
 }  // namespace

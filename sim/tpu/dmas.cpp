@@ -76,15 +76,16 @@ void start_dma(Core& core, const View& source, Semaphore* sent, const View& targ
                       core.digest(source, target));
   const int64_t amount = amount_for(received, target);
   const Site site = core.site();
-  for (const CompletionPtr& arrival : received.withdraw_proofs(core.timeline, *written))
-    run.notify(&Observer::on_proof_withdrawn, site, *arrival);
-  const Knowledge& issuer = core.timeline.release();
-  if (sent) {
-    sent->expect({amount, site, {}, read, nullptr, written, channel});
-    run.scheduler.touch(sent->id);
+  // A DMA of no bytes adds nothing to its semaphores, so it needs no wait and can supply none.
+  if (amount > 0) {
+    for (const CompletionPtr& arrival : received.withdraw_proofs(core.timeline, *written))
+      run.notify(&Observer::on_proof_withdrawn, site, *arrival);
+    const Knowledge& issuer = core.timeline.release();
+    if (sent) sent->expect({amount, site, {}, read, nullptr, written, channel});
+    // Data that has arrived has also been read.
+    received.expect({amount, site, issuer, read, written, nullptr, channel});
   }
-  // Data that has arrived has also been read.
-  received.expect({amount, site, issuer, read, written, nullptr, channel});
+  if (sent) run.scheduler.touch(sent->id);
   run.scheduler.touch(received.id);
   run.start_transfer(core, [=, &run, &received] {
     run.memory.copy(site, source, target, Fill::kUndefined);

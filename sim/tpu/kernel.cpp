@@ -179,7 +179,7 @@ void compile(Program& program) {
   const auto kernel = std::make_shared<const Kernel>(program);
   Scopes scopes;
   Binder binder(
-      program, op_sets_with({bind_accesses, bind_units,
+      program, op_sets_with({bind_accesses, bind_units, bind_convolution,
                              [&](Binder& b, const ir::Operation& op) { return scopes.bind(b, op); },
                              [&](Binder& b, const ir::Operation& op) {
                                return bind_dmas(b, op, *kernel);

@@ -21,11 +21,8 @@ const ir::Operation* scope_of(const ir::Operation* op) {
 Parts largest_nest(const Program& program, ir::MemorySpace space) {
   std::map<const ir::Operation*, Parts> by_scope;
   for (const Allocation& allocation : program.allocations) {
-    if (allocation.type.space() != space) continue;
-    const ir::Shape& shape =
-        space == ir::MemorySpace::kVmem ? allocation.padded_shape : allocation.type.shape;
-    by_scope[scope_of(allocation.op)].push_back(
-        {&allocation, ir::element_count(shape) * ir::bit_width(allocation.type.element) / 8});
+    if (allocation.type.space() == space && allocation.takes_room)
+      by_scope[scope_of(allocation.op)].push_back({&allocation, padded_bytes(allocation)});
   }
   Parts largest;
   for (const Allocation& allocation : program.allocations) {
@@ -40,6 +37,13 @@ Parts largest_nest(const Program& program, ir::MemorySpace space) {
 }
 
 }  // namespace
+
+int64_t padded_bytes(const Allocation& allocation) {
+  const ir::Type& type = allocation.type;
+  const bool is_tiled = type.space() == ir::MemorySpace::kVmem;
+  return ir::element_count(is_tiled ? allocation.padded_shape : type.shape) *
+         ir::bit_width(type.element) / 8;
+}
 
 std::vector<MemoryDemand> memory_demands(const Program& program) {
   const semantics::Chip& chip = program.chip;

@@ -7,7 +7,8 @@ namespace plsim::sim::tpu {
 
 bool bind_accesses(Binder& binder, const ir::Operation& op);
 bool bind_dmas(Binder& binder, const ir::Operation& op, const Kernel& kernel);
-// The matrix unit, the random number generator, printing and the grid's size.
+bool bind_convolution(Binder& binder, const ir::Operation& op);
+// The matrix unit, the random number generator, printing, and questions about the launch.
 bool bind_units(Binder& binder, const ir::Operation& op);
 
 // Scoped buffers and semaphores. Each has a fixed place on every core for the whole launch, as on
@@ -19,6 +20,9 @@ class Scopes {
   void within(Binder& binder, const std::function<void()>& bind_body);
 
  private:
+  Allocation& allocate(Binder& binder, const ir::Operation& op, size_t result, std::string name);
+  void bind_union(Binder& binder, const ir::Operation& op);
+
   std::vector<const Allocation*> open_;
 };
 

@@ -101,8 +101,8 @@ void bind_random_bits(Binder& b, const ir::Operation& op) {
   });
 }
 
-// A formatted tag names operand N as $N, $sN, $uN or $fN. Otherwise the operands follow the tag.
-void bind_print(Binder& b, const ir::Operation& op) {
+// A tag names operand N as $N, $sN, $uN or $fN.
+void bind_formatted_print(Binder& b, const ir::Operation& op) {
   struct Field {
     std::string before;
     Slot value;
@@ -110,18 +110,13 @@ void bind_print(Binder& b, const ir::Operation& op) {
   };
   std::vector<Field> fields;
   std::string rest(op.at("tag").as_text());
-  if (op.int_or("formatted", 0) != 0) {
-    const std::regex placeholder(R"(\$([suf]?)(\d{1,3}))");
-    for (std::smatch match;
-         fields.size() < op.operands.size() && std::regex_search(rest, match, placeholder);) {
-      fields.push_back({match.prefix(),
-                        b.operand(std::min<size_t>(std::stoul(match[2]), op.operands.size() - 1)),
-                        match[1] == "u"});
-      rest = match.suffix();
-    }
-  } else {
-    for (const ir::Value* value : op.operands)
-      fields.push_back({std::exchange(rest, "") + " ", b.slot(value), false});
+  const std::regex placeholder(R"(\$([suf]?)(\d{1,3}))");
+  for (std::smatch match;
+       fields.size() < op.operands.size() && std::regex_search(rest, match, placeholder);) {
+    fields.push_back({match.prefix(),
+                      b.operand(std::min<size_t>(std::stoul(match[2]), op.operands.size() - 1)),
+                      match[1] == "u"});
+    rest = match.suffix();
   }
   for (const Field& field : fields) ir::require(field.value.count == 1, "prints only scalars");
   b.emit([=](Thread& t) {
@@ -133,6 +128,22 @@ void bind_print(Binder& b, const ir::Operation& op) {
   });
 }
 
+std::string followed_by(std::string line, const Vector& value, const ir::Type& type) {
+  if (!line.empty() && line.back() != ' ') line += ' ';
+  return line + literal_text(value, type);
+}
+
+void bind_print(Binder& b, const ir::Operation& op) {
+  if (op.int_or("formatted", 0) != 0) return bind_formatted_print(b, op);
+  b.emit(
+      [&op, tag = std::string(op.at("tag").as_text()), values = b.slots(op.operands)](Thread& t) {
+        std::string line = tag;
+        for (size_t i = 0; i < values.size(); ++i)
+          line = followed_by(line, t.vector(values[i]), op.operand_type(i));
+        t.run.printed += line + "\n";
+      });
+}
+
 void bind_print_buffer(Binder& b, const ir::Operation& op) {
   ir::Type type = op.operand_type(0);
   ir::require(!type.is_dynamic(), "needs a static shape");
@@ -140,7 +151,30 @@ void bind_print_buffer(Binder& b, const ir::Operation& op) {
   b.emit([type, tag = std::string(op.at("tag").as_text()), ref = b.operand(0),
           value = b.temporary(type)](Thread& t) {
     t.run.memory.load(t, t.ref(ref), t.vector(value));
-    t.run.printed += tag + array_text(t.vector(value), type) + "\n";
+    t.run.printed += followed_by(tag, t.vector(value), type) + "\n";
+  });
+}
+
+// plsim.spaces has the space that the caller demands for each array. XLA chooses for the others,
+// and plsim takes that to be HBM.
+void bind_space_test(Binder& b, const ir::Operation& op) {
+  const Program& program = b.program();
+  const std::string_view asked = op.at("memory_space").as_text();
+  std::vector<bool> answers(program.arrays.size(), asked == "hbm");
+  if (const ir::Attribute* spaces = program.kernel.find("plsim.spaces")) {
+    ir::require(spaces->items.size() == answers.size(), "plsim.spaces needs one for each array");
+    for (size_t i = 0; i < answers.size(); ++i) {
+      const std::string_view stated = spaces->items[i].as_text();
+      if (!stated.empty()) answers[program.arrays[i]->index] = stated == asked;
+    }
+  }
+  b.emit([answers, asked, ref = b.operand(0), result = b.result()](Thread& t) {
+    const Allocation& allocation = t.ref(ref).buffer->allocation;
+    const bool is_there =
+        allocation.owner == Allocation::Owner::kDevice
+            ? answers[allocation.index]
+            : allocation.type.space_attribute.ends_with(fmt::format("<{}>", asked));
+    t.set_integer(result, is_there ? 1 : 0);
   });
 }
 
@@ -162,6 +196,9 @@ bool bind_units(Binder& b, const ir::Operation& op) {
       break;
     case OpCode::kPrintBuffer:
       bind_print_buffer(b, op);
+      break;
+    case OpCode::kRefSpaceIs:
+      bind_space_test(b, op);
       break;
     case OpCode::kIterationBound:
       b.emit(

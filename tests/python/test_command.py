@@ -39,11 +39,10 @@ sys.exit()
     assert result.returncode == 0, result.stderr
     assert result.stdout.splitlines() == [
         "__main__ ['--chip', 'a b'] 3 TPU v5 lite",
-        "filling",
-        "filling",
         "2048",
     ]
     assert result.stderr.endswith(
+        "filling\nfilling\n"
         "plsim: 2 launches on tpu-v5e: 0 errors, 0 warnings; 2 schedules tried; fidelity: exact\n"
     )
     report = json.loads((folder.parent / "r é.json").read_text())
@@ -173,3 +172,9 @@ compiled().block_until_ready()
     result = plsim_run(folder, source, "--chip", "tpu-v5e")
     assert result.returncode == 130
     assert result.stderr.endswith("plsim: interrupted\n")
+
+
+def test_a_script_that_launches_nothing_can_be_made_to_fail(folder):
+    result = plsim_run(folder, "", "--chip", "v5e", "--require-launch")
+    assert (result.returncode, "no kernel was launched" in result.stderr) == (2, True)
+    assert plsim_run(folder, "kernels.ones()", "--chip", "v5e", "--require-launch").returncode == 0

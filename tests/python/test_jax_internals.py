@@ -14,7 +14,7 @@ from plsim._jax import private
 
 PACKAGE = Path(plsim.__file__).parent
 FRONT_END = PACKAGE / "_jax"
-ADDED_BY_PLSIM = {"AbstractDevice.compute_capability"}
+ADDED_BY_PLSIM = {"AbstractDevice.compute_capability", "Device.coords", "Device.core_on_chip"}
 
 
 def dotted(node):

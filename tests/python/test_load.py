@@ -167,7 +167,8 @@ for launch in [
 """
     result = run_module("script", cwd=script(tmp_path, source).parent)
     assert result.returncode == 0, result.stderr
-    causes = ["filling", "16384 MiB", "memory-limit", "65536 semaphores", "1 GiB", "filling"]
+    causes = ["16384 MiB", "memory-limit", "65536 semaphores", "1 GiB"]
+    assert result.stderr.count("filling") == 2
     for cause, line in zip(causes, result.stdout.splitlines(), strict=True):
         assert cause in line
 

@@ -134,6 +134,7 @@ def test_the_flag_simulates_every_test_and_blames_the_right_phase(tmp_path):
     )
     assert result.returncode == 1
     assert "plsim: simulating v5e" in result.stdout
+    assert " launches on v5e; 1 of 11 tests launched none (1 failed)\n" in result.stdout
     assert "KernelWarning: warning[uninitialized]" in result.stdout
 
 
@@ -164,3 +165,30 @@ def test_a_bad_flag_is_a_usage_error(tmp_path):
     result = pytest_run(tmp_path, WITH_FLAGS, "--plsim=a100", "--noconftest")
     assert result.returncode == pytest.ExitCode.USAGE_ERROR
     assert "plsim: unknown chip 'a100'" in result.stderr
+
+
+IDLE = """
+import pytest, kernels
+def test_launches(): kernels.ones(), kernels.ones()
+def test_falls_back(): pass
+def test_skips(): pytest.skip()
+"""
+
+
+@pytest.mark.parametrize("workers", ["-n0", "-n2"])
+def test_a_run_says_what_it_simulated_and_can_be_made_to_fail_with_nothing(tmp_path, workers):
+    options = ["--plsim=v5e", "--plsim-require-launch", workers]
+    result = pytest_run(tmp_path, IDLE, *options, "-v")
+    assert result.returncode == 0
+    assert result.stdout.splitlines()[-2] == (
+        "plsim: 2 launches on v5e; 2 of 3 tests launched none (1 passed, 1 skipped)"
+    )
+    assert "plsim: passed with no launch: test_it.py::test_falls_back\n" in result.stdout
+    result = pytest_run(tmp_path, IDLE, *options, "-k", "falls_back")
+    assert result.returncode == 1
+    assert "plsim: no kernel was launched on v5e; 1 of 1 test launched none" in result.stdout
+
+
+def test_a_run_that_does_not_ask_for_plsim_does_not_hear_of_it(tmp_path):
+    result = pytest_run(tmp_path, IDLE, "-k", "falls_back")
+    assert (result.returncode, "plsim:" in result.stdout) == (0, False)

@@ -1,6 +1,7 @@
 """The `simulate` block: what it changes in JAX, and how it ends."""
 
 import concurrent.futures
+import functools
 import pickle
 
 import jax
@@ -13,6 +14,7 @@ from jax.experimental.pallas import tpu as pltpu
 from kernel_helpers import assert_same_bits, like, ramp, sharded, simulated
 
 import plsim
+from plsim import version
 
 X = ramp(8, 128)
 
@@ -130,22 +132,6 @@ def test_a_kernels_metadata_is_in_the_hlo():
     assert 'kernel_metadata={\n"team":"red"\n}' in compiled.as_text()
 
 
-def test_a_product_outside_a_kernel_rounds_its_factors_as_a_tpu_does():
-    x, identity = np.full((8, 8), 1 + 2**-10, np.float32), np.eye(8, dtype=np.float32)
-
-    def products():
-        both = [jnp.dot(x, identity, precision=precision) for precision in (None, "highest")]
-        return [product[0, 0] == 1 for product in (*both, jnp.dot(x[:1], identity))]
-
-    with plsim.simulate("tpu-v5e"):
-        assert products() == [True, False, False]
-        many = np.float32([[2**24, *[1] * 254, -(2**24)]] * 8)
-        assert jnp.dot(many, np.ones_like(many.T))[0, 0] == 254
-        split = jax.sharding.NamedSharding(jax.make_mesh((2,), ("x",)), jax.P("x"))
-        assert_same_bits(jax.device_put(x, split) @ identity, np.ones_like(x))
-    assert products() == [False, False, False]
-
-
 def test_options_for_the_tpu_compiler_are_ignored():
     with plsim.simulate("tpu-v5e"):
         options = {"xla_tpu_scoped_vmem_limit_kib": 65536}
@@ -249,3 +235,16 @@ def test_subnormals_survive_although_xla_flushes_them():
 def test_bad_arguments_name_their_cause(arguments, cause):
     with pytest.raises(ValueError, match=cause):
         plsim.simulate(**{"chip": "h100", **arguments})
+
+
+def test_a_newer_jax_gets_one_warning(monkeypatch):
+    monkeypatch.setattr(version, "NEWEST_JAX", (0, 1, 0))
+    monkeypatch.setattr(
+        version, "_newer_jax_notices", functools.cache(version._newer_jax_notices.__wrapped__)
+    )
+    with pytest.warns(
+        UserWarning, match=f"up to 0.1.0, and this is JAX {jax.__version__}"
+    ) as heard:
+        for _ in range(2):
+            simulated("tpu-v5e", double, X)
+    assert [each.filename.rpartition("/")[2] for each in heard] == ["kernel_helpers.py"]

@@ -131,7 +131,7 @@ TEST_CASE_METHOD(Workspace, "bad input exits with 2, and names the file and the 
   }
   SECTION("a file far past the limit") {
     fs::resize_file(path("k.mlir"), uintmax_t{1} << 33);
-    message = "k.mlir: the IR is longer than 64 MiB";
+    message = "k.mlir: the IR is longer than 256 MiB";
   }
   SECTION("MLIR bytecode") {
     save("k.mlir", "ML\xEFR\x0D");

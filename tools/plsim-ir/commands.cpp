@@ -157,7 +157,7 @@ ExitCode simulate(const Arguments& arguments, const semantics::Chip& chip,
   launches = machine.take_records();
 
   const sim::LaunchRecord& launch = launches.front();
-  printed << launch.printed << std::flush;
+  (chip.prints_to_stderr() ? err : printed) << launch.printed << std::flush;
   bool has_bug = false;
   for (const sim::Finding& finding : launch.findings) {
     err << render(finding) << '\n';

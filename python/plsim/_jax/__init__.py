@@ -6,35 +6,38 @@ import contextlib
 from collections.abc import Iterator
 
 from plsim import _core
-from plsim._jax import devices, launches, names, surroundings
+from plsim._jax import devices, ffi_call, launches, names, outer_math
 from plsim._jax.ffi_call import kernel_ir
 from plsim._jax.launches import wait_for_launches
 
 __all__ = ["kernel_ir", "simulating", "wait_for_launches"]
 
 _active = contextlib.ExitStack()
-_chips: list[_core.Chip] = []
+_blocks: list[tuple[_core.Chip, str]] = []
 
 
-def _switch_to(chip: _core.Chip | None) -> None:
+def _patch_for_innermost_block() -> None:
     _active.close()
-    if chip is not None:
-        with contextlib.ExitStack() as patches:
-            devices.pretend(patches, chip)
-            launches.intercept(patches, chip)
-            names.keep(patches)
-            if chip.is_tpu:
-                surroundings.resemble_tpu(patches)
-            _active.push(patches.pop_all())
+    if not _blocks:
+        return
+    chip, arithmetic = _blocks[-1]
+    with contextlib.ExitStack() as patches:
+        devices.pretend(patches, chip)
+        launches.intercept(patches, chip, cache_key=f"{chip.name}, outer math of the {arithmetic}")
+        names.keep(patches)
+        if arithmetic == "chip":
+            outer_math.use_the_chips(patches, chip)
+        _active.push(patches.pop_all())
 
 
 @contextlib.contextmanager
-def simulating(chip: _core.Chip) -> Iterator[None]:
+def simulating(chip: _core.Chip, outer_math: str) -> Iterator[None]:
     """Makes JAX's CPU devices stand for `chip`, and then puts everything back."""
-    _chips.append(chip)
+    ffi_call.register_targets()
+    _blocks.append((chip, outer_math))
     try:
-        _switch_to(chip)
+        _patch_for_innermost_block()
         yield
     finally:
-        _chips.pop()
-        _switch_to(_chips[-1] if _chips else None)
+        _blocks.pop()
+        _patch_for_innermost_block()

@@ -18,13 +18,12 @@ from jax import lax
 from plsim import _core
 from plsim._jax.private import core, dtypes, effects, hlo, ir, mlir, sharding_impls
 
-_TARGET = "plsim_launch"
-
 
 @functools.cache
-def _register_target() -> None:
+def register_targets() -> None:
     """Not on import, since recording on hardware has no compiled part."""
-    jax.ffi.register_ffi_target(_TARGET, _core.launch_handler(), platform="cpu")
+    for name, handler in _core.xla_handlers().items():
+        jax.ffi.register_ffi_target(name, handler, platform="cpu")
 
 
 class LaunchEffect(effects.Effect):  # type: ignore[misc]
@@ -134,7 +133,6 @@ def _device_index(ctx: Any) -> Any:
 
 
 def emit(chip: _core.Chip, ctx: Any, kernel: Kernel, args: Sequence[Any]) -> list[Any]:
-    _register_target()
     digest = compile_kernel(chip, kernel.ir)
 
     def passed(aval: Any) -> Any:
@@ -151,7 +149,7 @@ def emit(chip: _core.Chip, ctx: Any, kernel: Kernel, args: Sequence[Any]) -> lis
         return [list(reversed(range(aval.ndim))) for aval in avals]
 
     call = mlir.custom_call(
-        _TARGET,
+        "plsim_launch",
         result_types=[token.type]
         + [
             ir.RankedTensorType.get(aval.shape, mlir.dtype_to_ir_type(passed(aval).dtype))

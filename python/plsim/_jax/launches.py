@@ -11,7 +11,7 @@ from typing import Any
 import jax
 
 from plsim import _core, explain
-from plsim._jax import ffi_call, tap, tpu
+from plsim._jax import ffi_call, platforms, tap, tpu
 from plsim._jax.gpu import launch as gpu
 from plsim._jax.patching import set_attribute, set_item
 from plsim._jax.private import (
@@ -33,10 +33,10 @@ from plsim.errors import Unsupported
 _chip_in_cache_keys = jax.make_user_context()
 
 
-def intercept(patches: ExitStack, chip: _core.Chip) -> None:
+def intercept(patches: ExitStack, chip: _core.Chip, cache_key: str) -> None:
     if jax.__version_info__ < (0, 12, 2):  # jaxlib 0.10.2 crashes as it serialises a launch
         set_attribute(patches, compiler, "_cache_write", lambda *args, **options: None)
-    take_over(patches, chip.name, functools.partial(_lower, chip))
+    take_over(patches, cache_key, functools.partial(_lower, chip))
 
 
 def take_over(patches: ExitStack, cache_key: str, lower: Callable[..., Any]) -> None:
@@ -44,6 +44,7 @@ def take_over(patches: ExitStack, cache_key: str, lower: Callable[..., Any]) -> 
     _chip_in_cache_keys.set_global(cache_key)
     patches.callback(_chip_in_cache_keys.set_global, None)
     _supply_missing_tokens(patches)
+    _pass_tokens_around_dropped_branches(patches)
     _pass_tokens_to_compiled_functions(patches)
     launchers = [pallas_call.pallas_call_p, mpmd.mpmd_map_p]
     for primitive in launchers:
@@ -72,6 +73,19 @@ def _supply_missing_tokens(patches: ExitStack) -> None:
 
     set_attribute(patches, mlir.TokenSet, "get", get_or_create)
     set_attribute(patches, mlir.TokenSet, "subset", subset)
+
+
+def _pass_tokens_around_dropped_branches(patches: ExitStack) -> None:
+    """`lax.platform_dependent` loses the token if only another platform's branch has a launch."""
+    entry = mlir._lowerings[jax.lax.cond_p]
+
+    def rule(ctx: Any, *args: Any, **params: Any) -> Any:
+        results = entry.rule(ctx, *args, **params)
+        if params.get("branches_platforms") and ctx.tokens_out is not None:
+            ctx.tokens_out = ctx.tokens_in.update_tokens(ctx.tokens_out)
+        return results
+
+    set_item(patches, mlir._lowerings, jax.lax.cond_p, type(entry)(rule, entry.inline))
 
 
 def _pass_tokens_to_compiled_functions(patches: ExitStack) -> None:
@@ -158,7 +172,7 @@ def translate(
     """JAX's own lowering runs first, so that its refusals are the ones a user of the chip gets."""
     front_end = tpu.TpuFrontEnd(ctx, params) if chip.is_tpu else gpu.GpuFrontEnd(chip, ctx, params)
     try:
-        with _rehearsal(ctx, "tpu" if chip.is_tpu else "cuda") as rehearsed, ExitStack() as patches:
+        with _rehearsal(ctx, platforms.lowering_name_of(chip)) as rehearsed, ExitStack() as patches:
             front_end.listen(patches)
             jax_rule(rehearsed, *args, **{**params, "interpret": False})
     except Unsupported:

@@ -113,7 +113,7 @@ def _naming_allocations(rule: Callable[..., Any]) -> Callable[..., Any]:
         allocations = (
             op
             for op in scope.regions[0].blocks[0]
-            if op.operation.name in ("memref.alloca", "tpu.sem_alloc")
+            if op.operation.name in ("memref.alloca", "tpu.alloca_union", "tpu.sem_alloc")
         )
         for name, op in zip(parameter_names(jaxpr), allocations, strict=False):
             if name:

@@ -24,10 +24,12 @@ def _module(*names: str) -> Any:
 
 callback = _module("jax._src.callback")
 compiler = _module("jax._src.compiler")
+conditionals = _module("jax._src.lax.control_flow.conditionals")
 core = _module("jax._src.core")
 dispatch = _module("jax._src.dispatch")
 dtypes = _module("jax._src.dtypes")
 effects = _module("jax._src.effects")
+lax_internal = _module("jax._src.lax.lax")
 lib = _module("jax._src.lib")
 mesh_lib = _module("jax._src.mesh")
 mesh_utils = _module("jax._src.mesh_utils")

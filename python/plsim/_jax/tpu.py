@@ -41,7 +41,10 @@ class TpuFrontEnd:
             )
         functions = {op.attributes["sym_name"].value: op for op in module.body}
         function = next(op for op in functions.values() if "dimension_semantics" in op.attributes)
-        for name, value in self._launch_attributes().items():
+        op_names = _give_reasons(module)
+        for name, value in self._launch_attributes(
+            "tpu.memref_memory_space_is" in op_names
+        ).items():
             function.attributes[f"plsim.{name}"] = ir.Attribute.parse(ir_text.attribute(value))
         _locate(function, jaxprs[0])
         arguments = list(function.regions[0].blocks[0].arguments)
@@ -54,12 +57,11 @@ class TpuFrontEnd:
         ):
             if index_map := functions.get(f"transform_{index}"):
                 _locate(index_map, block.index_map_jaxpr.jaxpr)
-        module.operation.walk(_give_reason)
         text = module.operation.get_asm(print_generic_op_form=True, enable_debug_info=True)
         name, aliases = self._options["kernel_name"], self._options["input_output_aliases"]
         return Kernel(name, text, aliases, np.int32, dict(self._options.get("metadata") or {}))
 
-    def _launch_attributes(self) -> dict[str, Any]:
+    def _launch_attributes(self, asks_for_spaces: bool) -> dict[str, Any]:
         options = self._options
         communicates, has_barrier = tpu_dialect.private_has_communication(
             options["module"].operation
@@ -67,7 +69,16 @@ class TpuFrontEnd:
         collective_id = options.get("collective_id")
         if collective_id is None:
             collective_id = -1 - zlib.crc32(repr(options.get("collective_id_tag")).encode())
+        sides = zip(("input", "output"), (self._ctx.avals_in, self._ctx.avals_out), strict=True)
+        spaces = [
+            space.name.lower() if space else ""
+            for side, avals in sides
+            for space in options.get(f"{side}_memory_spaces") or [None] * len(avals)
+        ]
+        # A pipeline that the compiler emits has no dimension for the cores.
+        pipelined = getattr(self._params["compiler_params"], "use_compiler_pipeline_emitter", False)
         return {
+            **({"spaces": spaces} if asks_for_spaces else {}),
             "name": options["kernel_name"],
             "inputs": list(map(_array_type, self._ctx.avals_in, self._call_ctx.avals_in)),
             "outputs": list(map(_array_type, self._ctx.avals_out, self._call_ctx.avals_out)),
@@ -79,7 +90,7 @@ class TpuFrontEnd:
             if options["skip_device_barrier"]
             else "barrier",
             "collective_id": collective_id,
-            "core_mesh": "meshes" in self._params,
+            "core_mesh": "meshes" in self._params and not pipelined,
             "vmem_limit": options["vmem_limit_bytes"] or 0,
             "check_semaphores": not options["disable_semaphore_checks"],
         }
@@ -91,11 +102,18 @@ def _array_type(aval: Any, physical: Any) -> ir_text.Type:
     return ir_text.Type(physical.shape, aval.dtype if is_semaphore else physical.dtype, space="")
 
 
-def _give_reason(op: Any) -> Any:
-    """The engine refuses an op that it does not know; this tells it why."""
-    if op.name.startswith("tpu.") and (reason := TPU_OPS.get(op.name.removeprefix("tpu."))):
-        op.attributes["plsim.unsupported"] = ir.StringAttr.get(reason)
-    return ir.WalkResult.ADVANCE
+def _give_reasons(module: Any) -> set[str]:
+    """The engine refuses an op that it does not know; this tells it why. Returns all ops' names."""
+    seen = set()
+
+    def visit(op: Any) -> Any:
+        seen.add(op.name)
+        if op.name.startswith("tpu.") and (reason := TPU_OPS.get(op.name.removeprefix("tpu."))):
+            op.attributes["plsim.unsupported"] = ir.StringAttr.get(reason)
+        return ir.WalkResult.ADVANCE
+
+    module.operation.walk(visit)
+    return seen
 
 
 def _locate(function: Any, jaxpr: Any) -> None:

@@ -39,10 +39,6 @@ TPU_OPS = {
         "matmul_acc_lhs matmul_lhs_fifo matmul_pop matmul_pop_fifo matmul_push_rhs",
     ),
     **_each(
-        "plsim has no model of it yet",
-        "alloca_union conv memref_memory_space_is memref_pad request_p_state",
-    ),
-    **_each(
         "only the TPU compiler's own passes make it",
         """assume_layout bitcast_vreg broadcast_in_sublanes compress_store_vreg create_mask
         create_subelement_mask erase_memref_layout expand_load_vreg extf fptosi fptoui gather

@@ -48,6 +48,9 @@ def _check_script(args: argparse.Namespace, report: judging.Report) -> int:
 
     if len(args.paths) > 1:
         raise ValueError("--script goes with one folder")
+    # It is mostly added to a command that has just failed, and so at its end.
+    if args.script[1:][-1:] == ["--allow-changed-kernel"] and "--" not in args.script:
+        args.script, args.allow_changed_kernel = args.script[:-1], True
     script, rules = Script.given(args), judging.given_rules(args)
     files = folders.files_by_name(args.paths[0])
     first = load(next(iter(files.values())))

@@ -35,6 +35,9 @@ def declare(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> No
     run.add_argument("--json", metavar="FILE|-", help="write the launches and findings as JSON")
     run.add_argument("--dump-ir", metavar="DIR", type=Path, help="write each kernel's IR there")
     run.add_argument("--trace", metavar="FILE", help="write each launch's steps, for Perfetto")
+    run.add_argument(
+        "--require-launch", action="store_true", help="exit with 2 if no kernel is launched"
+    )
     Script.declare(run)
     run.set_defaults(main=main)
 
@@ -61,7 +64,7 @@ def show_outcome(
     line = terminal.summary(simulation.chip, simulation.launches, findings, settings)
     if code != ExitCode.CLEAN and not isinstance(outcome, KernelError):
         line += "; the script failed"
-    terminal.show_line(line, is_good=code == ExitCode.CLEAN)
+    terminal.show_line(line, is_good=code == ExitCode.CLEAN and bool(simulation.launches))
     return code
 
 
@@ -79,7 +82,15 @@ def main(args: argparse.Namespace) -> int:
     stdout = take_stdout() if args.json == "-" else None
 
     flags.use_cpu_devices(args.plsim_devices)
+    earlier = Simulation._launches_in_process  # which counts those of the script's own blocks too
     code = show_outcome(simulation, script.run_inside(simulation), settings)
+    if (
+        args.require_launch
+        and code == ExitCode.CLEAN
+        and Simulation._launches_in_process == earlier
+    ):
+        terminal.show_line("--require-launch fails the run")
+        code = ExitCode.BAD_INPUT
 
     if args.json:
         # The engine's own records, so that plsim-ir writes the same format.

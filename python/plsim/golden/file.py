@@ -58,7 +58,9 @@ class Golden:
             for rule in self.settings["warn"]
         ]
         known = {name: self.settings[name] for name in ("seed", "policy", "strict", "check")}
-        return {**known, "warn": warn}
+        # A file that does not say had the CPU's, apart from the rounded factors of a TPU's products.
+        unstated = "chip" if "tpu" in self.chip.lower() else "cpu"
+        return {**known, "warn": warn, "outer_math": self.settings.get("outer_math", unstated)}
 
     def to_bytes(self) -> bytes:
         fields: dict[str, Any] = {"format": FORMAT_VERSION, **vars(self)}

@@ -112,6 +112,6 @@ class Recording:
 
 
 def _in_manifest(settings: Mapping[str, Any]) -> dict[str, Any]:
-    defaults = {"seed": 0, "policy": "random", "strict": False, "check": True}
+    defaults = {"seed": 0, "policy": "random", "strict": False, "check": True, "outer_math": "chip"}
     kept = {name: settings.get(name, default) for name, default in defaults.items()}
     return {**kept, "warn": [rule._asdict() for rule in settings.get("warn", ())]}

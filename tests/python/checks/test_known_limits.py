@@ -1,5 +1,6 @@
 """The misses and false alarms that docs/memory-model.md lists."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -93,6 +94,7 @@ def test_miss_lanes_of_one_warpgroup():
     assert_silent(simulation_of("h100", program(call, ONES)))
 
 
+@pytest.mark.skipif(jax.__version_info__ >= (0, 12, 2), reason="this JAX has no relaxed signal")
 def test_miss_counts_more_than_four_changes_old():
     """The relaxed flag orders nothing, so PTX would let the read return 0 or 1 as well."""
 

@@ -3,6 +3,7 @@
 The verdicts are those published with Dat3M and NVlabs/mixedproxy for the PTX originals.
 """
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -126,13 +127,16 @@ def litmus(where, text):
 
 
 CLEAN, RACE, STRICT_RACE, WARNING = "clean", "race", "race in strict mode", "warning"
+# Since then, the fence of semaphore_signal_parallel comes first, and no signal is relaxed.
+RELAXED_RACE = STRICT_RACE if jax.__version_info__ < (0, 12, 2) else CLEAN
+
 SHAPES = {
     "01 message passing": ("x", "write signal | wait read", CLEAN),
     "02 gpu scope": ("block", "write signal_gpu | wait_gpu read", CLEAN),
     "03 unequal scopes": ("block", "write signal_gpu | wait read", CLEAN),
     "04 scope too narrow": ("x", "write signal | wait_gpu read", RACE),
     "05 fenced relaxed flag": ("x", "write relaxed:1 relaxed | wait read", CLEAN),
-    "06 relaxed hand-off": ("x", "write relaxed | wait read", STRICT_RACE),
+    "06 relaxed hand-off": ("x", "write relaxed | wait read", RELAXED_RACE),
     "07 release sequence": ("block", "write signal | relaxed | wait_two read", CLEAN),
     "08 release then relaxed": ("x", "write signal relaxed | wait_two read", CLEAN),
     "09 widening chain": ("x/block", "write signal_gpu:1 | wait_gpu:1 signal | wait read", CLEAN),
@@ -148,12 +152,12 @@ SHAPES = {
     "19 ticket lock": ("block", "write signal_gpu | turn write signal_gpu", CLEAN),
     "19 ticket lock on two GPUs": ("x", "write signal | turn write", RACE),
     "20 mutex": ("block", "signal wait write signal | wait write signal", CLEAN),
-    "20 relaxed mutex": ("block", "signal wait write relaxed | wait write relaxed", STRICT_RACE),
+    "20 relaxed mutex": ("block", "signal wait write relaxed | wait write relaxed", RELAXED_RACE),
     "21 grid barrier": (
         "block/thread", "write arrive | block signal | wait arrive | block read", CLEAN,
     ),
     "21 relaxed grid barrier": (
-        "block/thread", "write arrive | block relaxed | wait arrive | block read", STRICT_RACE,
+        "block/thread", "write arrive | block relaxed | wait arrive | block read", RELAXED_RACE,
     ),
     "22 alias": ("x", "multimem_write signal | wait read", STRICT_RACE),
     "23 alias fence before": ("x", "multimem_write alias_fence signal | wait read", CLEAN),

@@ -61,3 +61,29 @@ def test_a_load_that_may_leave_its_ref_gives_undefined_values():
     with pytest.warns(plsim.KernelWarning, match=r"warning\[out-of-bounds\]"):
         [error] = simulation_of("tpu-v5e", launch, warn="out-of-bounds").launches[0].errors
     assert error.kind == "uninitialized"
+
+
+UNWRITTEN = """
+import numpy as np
+from jax.experimental import pallas as pl
+
+pl.pallas_call(lambda out: None, np.zeros((8, 128), np.float32))()
+"""
+
+
+@pytest.mark.filterwarnings("ignore::plsim.KernelWarning")
+@pytest.mark.parametrize("has_root", [True, False])
+def test_the_suggested_rule_covers_one_file_of_the_project(tmp_path, monkeypatch, has_root):
+    files = [tmp_path / folder / "kernel.py" for folder in ("", "moe", "v[2]", "v2")]
+    if has_root:
+        (tmp_path / "pyproject.toml").write_text("")
+    monkeypatch.chdir(tmp_path)
+
+    def errors(file, warn=()):
+        code = compile(UNWRITTEN, file, "exec")
+        return simulation_of("v5e", lambda: exec(code, {}), warn=warn).launches[0].errors
+
+    for file in files:
+        rule = errors(file)[0].text.partition('warn=["')[2].partition('"')[0]
+        assert str(tmp_path) not in rule
+        assert [other for other in files if not errors(other, rule)] == [file]

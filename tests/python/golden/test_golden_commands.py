@@ -46,7 +46,7 @@ from plsim import _core, cli
 from plsim._jax import devices
 
 assert _core.__file__.endswith("_core.py")
-chip = types.SimpleNamespace(device_kind="TPU v5 lite", is_tpu=True, cores=1)
+chip = types.SimpleNamespace(device_kind="TPU v5 lite", is_tpu=True, cores=1, torus_rank=2, devices_per_chip=1)
 devices.pretend(contextlib.ExitStack(), chip)
 real = mlir._lowerings[pallas_call_p]
 
@@ -228,3 +228,34 @@ def test_pytest_updates_golden_files(folder):
     assert "1 failed, 2 passed" in result.stdout
     assert "no accelerator here" in result.stdout
     assert len({str(path).lower() for path in folder.glob("goldens/**/fill-0.safetensors")}) == 4
+
+
+BLOCKS = """
+import os
+import numpy as np
+from jax.experimental import pallas as pl
+
+def scale(x, out):
+    out[...] = x[...] * int(os.environ["FACTOR"])
+
+for start, rows in enumerate(map(int, os.environ["ROWS"].split())):
+    x = start + np.ones((64, 128), np.float32)
+    block = pl.BlockSpec((rows, 128), lambda i: (i, 0))
+    specs = {"grid": 64 // rows, "in_specs": [block], "out_specs": block}
+    pl.pallas_call(scale, x, **specs, name=f"scale-bm_{rows}")(x)
+"""
+
+
+def test_files_outlive_the_block_sizes_in_their_kernels_names(folder, monkeypatch):
+    def outcome(words, rows, factor=2):
+        monkeypatch.setenv("ROWS", rows)
+        monkeypatch.setenv("FACTOR", str(factor))
+        result = run_module("plsim", *words.split(), cwd=folder)
+        return result.returncode, result.stderr.splitlines()[-1]
+
+    (folder / "script.py").write_text(BLOCKS)
+    assert outcome("record --chip v5e --out out script.py", "8 16")[0] == 0
+    check = "check out --script script.py --allow-changed-kernel"
+    assert outcome(check, "64 32") == (0, "plsim: 2 launches: 2 same")
+    assert outcome(check, "16 8") == (0, "plsim: 2 launches: 2 same")
+    assert outcome(check, "64 32", factor=3)[0] == 1

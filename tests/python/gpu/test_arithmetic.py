@@ -135,9 +135,21 @@ def test_elementary_functions(semantics):
 def test_debug_print(semantics):
     def kernel(x, out):
         pl.debug_print("block {} has {}", lax.axis_index("b"), x[1])
+        pl.debug_print("{}", -x[0])
         out[...] = x[...]
 
     x = ramp(128, dtype=np.int32)
     with plsim.simulate("h100") as sim:
         launch(kernel, semantics, like(x), grid=(1,), grid_names=("b",))(x)
-    assert sim.launches[0].printed == "block 0 has 2\n"
+    assert sim.launches[0].printed == "block 0 has 2\n4294967295\n"
+
+
+def test_logistic_takes_the_steps_of_the_installed_jax():
+    def kernel(x, out):
+        out[...] = lax.logistic(x[...])
+
+    x = np.full(256, -12, np.float16)
+    with plsim.simulate("h100"):
+        out = plgpu.kernel(kernel, out_type=x)(x)
+    # Before 0.12, 1 / (1 + exp(12)) overflows in half precision.
+    assert out[0] == (np.exp(x[0]) if jax.__version_info__ >= (0, 12, 2) else 0)

@@ -100,16 +100,18 @@ def test_debug_print(capfd):
         pl.debug_print("step {} of {}", pl.program_id(0) - 1, jnp.int32(2))
         pl.debug_print("sum", x[...].sum())
         pl.debug_print("corner: {}", x[:2, :2])
+        pl.debug_print("{}", jnp.broadcast_to(x[:1, :2].astype(jnp.int32), (2, 1, 2)))
 
     x = ramp(8, 128)
     with plsim.simulate("tpu-v5e") as sim:
         pl.pallas_call(kernel, like(x), grid=(1,))(x)
     expected = (
-        "step -1 of 2\nsum 524800.000000\n"
-        "corner: \n  [1.000000, 2.000000]\n  [129.000000, 130.000000]\n"
+        "step -1 of 2\nsum f32[] 524800\n"
+        "corner: f32[2,2] {\n  { 1, 2 },\n  { 129, 130 }\n}\n"
+        "s32[2,1,2] {\n{\n  { 1, 2 }\n},\n{\n  { 1, 2 }\n}\n}\n"
     )
     assert sim.launches[0].printed == expected
-    assert capfd.readouterr().out == expected
+    assert capfd.readouterr() == ("", expected)
 
 
 def test_a_launch_says_which_lines_keep_it_from_being_bit_exact():

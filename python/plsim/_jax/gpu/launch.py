@@ -37,7 +37,8 @@ class GpuFrontEnd:
             file, line = names.definition(self._jaxpr) or ("an unknown file", 0)
             raise Unsupported(
                 f"`{self._name}` at {file}:{line} is a kernel for Pallas's Triton backend; "
-                "plsim simulates Mosaic GPU"
+                "plsim simulates Mosaic GPU only, since JAX deprecated that backend in 0.11 and "
+                "has removed it"
             )
 
     def listen(self, patches: ExitStack) -> None:
@@ -84,17 +85,14 @@ class GpuFrontEnd:
         known = names.parameter_names(self._jaxpr)[: len(inputs) + len(outputs)]
         region = im.region([*inputs, *outputs], body, "func.return", known)
         skips_barrier = getattr(geometry.params, "skip_device_barrier", False)
+        own_entry = "custom" if im.uses_barrier_semaphore else "skipped"
         attributes = {
             "name": self._name,
             "inputs": inputs,
             "outputs": outputs,
             "aliases": aliases,
             "devices": mesh_size(self._ctx) if im.communicates else 1,
-            "entry": "custom"
-            if im.uses_barrier_semaphore
-            else "skipped"
-            if skips_barrier
-            else "barrier",
+            "entry": own_entry if skips_barrier else "barrier",
             "collective_id": getattr(geometry.params, "collective_id", None),
             "grid": geometry.grid,
             "cluster": geometry.cluster,

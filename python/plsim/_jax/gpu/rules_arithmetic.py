@@ -12,7 +12,7 @@ from jax import lax
 from plsim._jax.gpu.builder import Value
 from plsim._jax.gpu.importer import Importer, rule
 from plsim._jax.ir_text import Type, Verbatim
-from plsim._jax.private import dtypes
+from plsim._jax.private import dtypes, gpu_lowering
 
 # The op for floats, for signed integers, and for unsigned integers and booleans.
 _ELEMENTWISE = {
@@ -118,7 +118,7 @@ def _round(im: Importer, x: Value, *, rounding_method: Any) -> Value:
 _COMPOSITES: dict[str, Callable[..., Any]] = {
     "square": lambda x: x * x,
     "one_minus_square": lambda x: (1 + x) * (1 - x),
-    "logistic": lambda x: 1 / (1 + lax.exp(-x)),
+    "logistic": lambda x: gpu_lowering._logistic(x, accuracy=None),
     "clamp": lambda low, x, high: lax.min(lax.max(x, low), high),
 }
 

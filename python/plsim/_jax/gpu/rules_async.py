@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import jax
+
 from plsim._jax.gpu import refs
 from plsim._jax.gpu.builder import BOOL, Value
 from plsim._jax.gpu.importer import Importer, rule
@@ -158,10 +160,10 @@ def _semaphore_signal(
 @rule("semaphore_signal_parallel")
 def _signal_parallel(im: Importer, *leaves: Any, args_tree: Any) -> None:
     by_mesh = pallas_primitives.DeviceIdType.MESH
+    late_fence = jax.__version_info__ < (0, 12, 2) or None  # since then, it comes before them all
     for ref, transforms, amount, device in zip(*args_tree.unflatten(leaves), strict=True):
-        _signal(
-            im, view(im, ref, transforms), amount, device, by_mesh, scope="sys", late_fence=True
-        )
+        semaphore = view(im, ref, transforms)
+        _signal(im, semaphore, amount, device, by_mesh, scope="sys", late_fence=late_fence)
 
 
 @rule("semaphore_signal_multicast")

@@ -12,7 +12,6 @@ from plsim._jax import names
 from plsim._jax.gpu import refs
 from plsim._jax.gpu.builder import BOOL, I32, Region, Value
 from plsim._jax.gpu.importer import Importer, rule
-from plsim._jax.gpu.rules_arithmetic import is_unsigned
 from plsim._jax.private import debugging, pallas_core, source_info_util
 
 
@@ -142,12 +141,8 @@ def _debug_print(
             pieces.append("")
         else:
             pieces[-1] += str(argument)
-    im.op(
-        "plsim.print",
-        values,
-        pieces=pieces,
-        unsigned=[is_unsigned(value.dtype) for value in values],
-    )
+    # Mosaic GPU prints every integer with %llu.
+    im.op("plsim.print", values, pieces=pieces, unsigned=[True] * len(values))
 
 
 @rule("check")

@@ -1,0 +1,168 @@
+"""What production kernels do on purpose is silent, and the bug next to each habit is found."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax.experimental import pallas as pl
+from jax.experimental.pallas import mosaic_gpu as plgpu
+from jax.experimental.pallas import tpu as pltpu
+from verdicts import (
+    DMA,
+    HBM,
+    ONES,
+    SCALARS,
+    TILE,
+    VMEM,
+    assert_silent,
+    other_device,
+    program,
+    simulation_of,
+    twins,
+)
+
+needs_new_jax = pytest.mark.skipif(jax.__version_info__ < (0, 12, 2), reason="new in JAX 0.12")
+
+
+@twins("tpu-v6e", "semaphore-leak", "has not been awaited")
+def test_a_dma_of_no_bytes_needs_no_wait(bug):
+    def kernel(rows, x, out, buffer, sem):
+        window = pl.ds(0, rows[0])
+        pltpu.make_async_copy(x.at[window], buffer.at[window], sem).start()  # here
+        out[...] = jnp.zeros_like(out)
+
+    call = pl.pallas_call(kernel, TILE, in_specs=[SCALARS, HBM], scratch_shapes=[VMEM, DMA])
+    return program(call, np.int32([8 if bug else 0]), ONES)
+
+
+@twins("tpu-v6e", "race", "another DMA on the same semaphore")
+def test_a_dma_of_no_bytes_cannot_supply_another_ones_wait(bug):
+    def kernel(rows, x, out, first, second, sem):
+        window = pl.ds(0, rows[0])
+        other = pltpu.make_async_copy(x.at[window], second.at[window], sem)
+        copy = pltpu.make_async_copy(x, first, sem)
+        copy.start()  # here
+        other.start()
+        copy.wait()
+        out[...] = first[...]  # here
+        other.wait()
+
+    call = pl.pallas_call(kernel, TILE, in_specs=[SCALARS, HBM], scratch_shapes=[VMEM, VMEM, DMA])
+    return program(call, np.int32([8 if bug else 0]), ONES)
+
+
+def with_union(body):
+    def kernel(x, out, sem):
+        union = pl.RefUnion(VMEM, (VMEM, VMEM))
+        pl.run_scoped(lambda union: body(x, out, sem, *union), union)
+
+    return program(pl.pallas_call(kernel, TILE, in_specs=[HBM], scratch_shapes=[DMA]), ONES)
+
+
+@needs_new_jax
+@twins("tpu-v6e", "uninitialized", "another group of its RefUnion may have overwritten")
+def test_a_group_of_a_union_is_read_after_another_is_written(bug):
+    def body(x, out, sem, alone, pair):
+        alone[...] = jnp.ones_like(alone)
+        early = None if bug else alone[...]
+        for member in pair:
+            member[...] = jnp.ones_like(member)
+        out[...] = pair[0][...] + pair[1][...] + (alone[...] if bug else early)  # here
+
+    return with_union(body)
+
+
+@needs_new_jax
+@twins("tpu-v6e", "race", "may still be in use")
+def test_a_group_of_a_union_is_written_under_a_dma_of_another(bug):
+    def body(x, out, sem, alone, pair):
+        copy = pltpu.make_async_copy(x, alone, sem)
+        copy.start()  # here
+        None if bug else copy.wait()
+        pair[1][...] = jnp.ones_like(out)  # here
+        copy.wait() if bug else None
+        out[...] = pair[1][...]
+
+    return with_union(body)
+
+
+@needs_new_jax
+def test_a_union_takes_the_room_of_its_largest_group():
+    launch = with_union(lambda x, out, *_: out.set(jnp.ones_like(out)))
+
+    def plain(x, out, sem):
+        pl.run_scoped(lambda *_: out.set(jnp.ones_like(out)), VMEM, VMEM)
+
+    other = program(pl.pallas_call(plain, TILE, in_specs=[HBM], scratch_shapes=[DMA]), ONES)
+    peaks = {
+        simulation_of("tpu-v6e", x).launches[0].counters.peak_vmem_bytes for x in (launch, other)
+    }
+    assert len(peaks) == 1
+
+
+def with_padded(body):
+    def kernel(x, out):
+        body(pl.pad_ref(x, (16, 128)), out)
+
+    return program(pl.pallas_call(kernel, TILE), ONES[:6])
+
+
+def first_rows(value, count):
+    return jnp.where(jax.lax.broadcasted_iota(int, value.shape, 0) < count, value, 0)
+
+
+@needs_new_jax
+@twins("tpu-v6e", "uninitialized", "beyond the edge")
+def test_the_padding_of_a_ref_is_undefined(bug):
+    def body(padded, out):
+        out[...] = first_rows(padded[:8], 7 if bug else 6) + first_rows(padded[8:], 0)  # here
+
+    return with_padded(body)
+
+
+@needs_new_jax
+@twins("tpu-v6e", "out-of-bounds")
+def test_the_padding_of_a_ref_cannot_be_written(bug):
+    def body(padded, out):
+        padded[5 + bug] = jnp.ones(128)  # here
+        out[...] = first_rows(padded[:8], 6)
+
+    return with_padded(body)
+
+
+def barrier_kernel(body, **params):
+    params = plgpu.CompilerParams(collective_id=0, **params)
+    return plgpu.kernel(body, out_type=TILE, compiler_params=params)
+
+
+@needs_new_jax
+@twins("h100", "race", "may not have entered")
+def test_gpu_barrier_semaphores_stand_in_for_the_barrier_that_is_skipped(bug):
+    def kernel(x, out):
+        def meet(index):
+            pl.semaphore_signal(plgpu.get_barrier_semaphore().at[index], device_id=other_device())
+            pl.semaphore_wait(plgpu.get_barrier_semaphore().at[index])
+
+        None if bug else meet(3)
+        plgpu.remote_ref(out, other_device())[...] = x[...]  # here
+        meet(1000)
+
+    return program(barrier_kernel(kernel, skip_device_barrier=True), ONES, devices=2)
+
+
+@needs_new_jax
+def test_gpu_barrier_semaphores_keep_their_counts_and_leave_the_launchs_barrier_alone():
+    def send(x, out):
+        plgpu.remote_ref(out, other_device())[...] = x[...]
+        for index in (5, 6):
+            pl.semaphore_signal(plgpu.get_barrier_semaphore().at[index], device_id=other_device())
+        pl.semaphore_wait(plgpu.get_barrier_semaphore().at[5])
+
+    def receive(x, out):
+        pl.semaphore_wait(plgpu.get_barrier_semaphore().at[6])
+        out[...] = x[...]
+
+    def both(x):
+        return barrier_kernel(receive)(barrier_kernel(send)(x))
+
+    assert_silent(simulation_of("h100", program(both, ONES, devices=2)))
