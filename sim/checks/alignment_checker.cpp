@@ -19,6 +19,17 @@ bool is_constant(const ir::Value* index) {
   return index->owner->code == ir::OpCode::kConstant;
 }
 
+// Older JAX makes such a promise itself, true or not, for the size of a BoundedSlice.
+bool only_sizes_windows(const ir::Operation& kernel, const ir::Value* promised) {
+  size_t uses = 0;
+  size_t as_size = 0;
+  ir::walk(kernel, [&](const ir::Operation& op) {
+    uses += std::ranges::count(op.operands, promised);
+    if (op.code == ir::OpCode::kRefSlice) as_size += std::ranges::count(op.group(2), promised);
+  });
+  return uses > 0 && uses == as_size;
+}
+
 class AlignmentChecker final : public Observer {
  public:
   explicit AlignmentChecker(Run& run) : run_(run) {}
@@ -26,12 +37,18 @@ class AlignmentChecker final : public Observer {
   void on_promised_multiple(const Site& site, int64_t value, int64_t multiple) override {
     if (value % multiple == 0) return;
     run_.findings.report({Kind::kMisaligned, site.op}, [&] {
-      return Finding{.message = fmt::format(
-                         "{} is not the multiple of {} that it is promised to be", value, multiple),
-                     .places = {run_.place(site, "makes the promise")},
-                     .notes = {"the compiler relies on the promise without checking it, and the "
-                               "chip gives wrong data"},
-                     .help = "round the value down to a multiple, or promise less"};
+      const bool is_size = only_sizes_windows(run_.program.kernel, site.op->results[0].get());
+      return Finding{
+          .message = fmt::format("{} is not the multiple of {} that it is promised to be", value,
+                                 multiple),
+          .places = {run_.place(site, "makes the promise")},
+          .notes = {is_size ? "it is only the size of a window: tests that do this pass on TPUs, "
+                              "but a DMA may move whole tiles"
+                            : "the compiler relies on the promise without checking it, and the "
+                              "chip gives wrong data"},
+          .help = is_size ? "round the size up to a multiple"
+                          : "round the value down to a multiple, or promise less",
+          .is_error = !is_size};
     });
   }
 

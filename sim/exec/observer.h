@@ -56,6 +56,8 @@ class Observer {
   }
   virtual void on_output_block(const Site& /*site*/, const Buffer& /*array*/,
                                std::span<const int64_t> /*index*/) {}
+  // An input's block now holds what an earlier step wrote to the output that it is aliased to.
+  virtual void on_change_through_alias(const Buffer& /*block*/, Interval /*bytes*/) {}
   virtual void on_signal(const Site& /*site*/, const Semaphore& /*semaphore*/, Scope /*scope*/) {}
   // A wait with the scope of one device has passed.
   virtual void on_narrow_wait(const Site& /*site*/, const Semaphore& /*semaphore*/) {}

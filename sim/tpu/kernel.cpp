@@ -94,6 +94,18 @@ Window read_window(Program& program, const ir::Attribute& params, const ir::Valu
   return window;
 }
 
+void link_aliases(std::vector<Window>& windows) {
+  for (Window& input : windows) {
+    for (size_t i = 0; i < windows.size() && !input.is_output; ++i) {
+      const Window& output = windows[i];
+      if (output.is_output && output.array == input.array && output.block == input.block &&
+          output.pad_low == input.pad_low) {
+        input.aliased_output = i;
+      }
+    }
+  }
+}
+
 void check_core_type(const Program& program) {
   for (const auto& function : program.module->regions[0].ops) {
     const ir::Attribute* core = function->find("tpu.core_type");
@@ -166,6 +178,7 @@ Kernel::Kernel(Program& program) {
     array.is_written |= is_written;
     parameters.push_back({&array});
   }
+  link_aliases(windows);
   collective_id = function.int_or("plsim.collective_id", 0);
   Allocation& barrier_semaphore =
       program.allocate("barrier semaphore", {ir::Type::Kind::kMemRef, ir::ElementType::kSemaphore},

@@ -18,6 +18,7 @@ struct Window {
   bool is_output = false;
   bool is_fetched = false;  // every input; an output only if it is to keep what the array holds
   bool may_revisit = false;
+  std::optional<size_t> aliased_output;  // of an input: the window that writes the same blocks
 };
 
 // One of the kernel's parameters after the grid indices.

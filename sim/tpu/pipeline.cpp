@@ -16,11 +16,37 @@ int64_t step_number(const ir::Shape& grid, const ir::Shape& step) {
   return number;
 }
 
+// Copies the defined elements of `from` that differ in `to`, and returns their bytes.
+std::vector<Interval> take_over_changes(const Buffer& from, Buffer& to) {
+  const int64_t width = ir::storage_bytes(from.allocation.type.element);
+  std::vector<Interval> changes;
+  int64_t at = 0;
+  const auto compare_up_to = [&](int64_t end) {
+    if (std::memcmp(from.data + at, to.data + at, end - at) == 0) return;
+    for (; at < end; at += width) {
+      if (std::memcmp(from.data + at, to.data + at, width) == 0) continue;
+      if (changes.empty() || changes.back().end != at) changes.push_back({at, at});
+      changes.back().end += width;
+    }
+  };
+  from.undefined.for_each({0, from.size}, [&](Interval gap, Origin) {
+    compare_up_to(gap.begin);
+    at = gap.end;
+  });
+  compare_up_to(from.size);
+  for (const Interval bytes : changes) {
+    std::copy(from.data + bytes.begin, from.data + bytes.end, to.data + bytes.begin);
+    to.undefined.erase(bytes);
+  }
+  return changes;
+}
+
 // One window on one core.
 class Port {
  public:
   Port(Thread& thread, const Kernel& kernel, size_t index)
       : core_(static_cast<Core&>(thread)),
+        kernel_(kernel),
         window_(kernel.windows[index]),
         state_(core_.windows[index]) {}
 
@@ -44,6 +70,14 @@ class Port {
     }
     if (window_.is_fetched) return fetch(state_.index, state_.slot);
     buffer(state_.slot).forget(kNotFetched);
+  }
+
+  // While both stay on one block, an input holds what earlier steps wrote to its aliased output.
+  void follow_alias() {
+    Port output(core_, kernel_, *window_.aliased_output);
+    if (state_.is_new || output.state_.is_new || state_.index != output.state_.index) return;
+    for (const Interval bytes : take_over_changes(output.current_buffer(), current_buffer()))
+      core_.run.notify(&Observer::on_change_through_alias, current_buffer(), bytes);
   }
 
   void write_back() {
@@ -136,6 +170,7 @@ class Port {
   }
 
   Core& core_;
+  const Kernel& kernel_;
   const Window& window_;
   WindowState& state_;
 };
@@ -170,6 +205,7 @@ class PipelineBinder {
     emit_step_parameters();
     for_windows(is_output, &Port::open_output);
     for_windows([](const Window& w) { return w.is_fetched; }, &Port::await_current);
+    for_windows([](const Window& w) { return w.aliased_output.has_value(); }, &Port::follow_alias);
     scopes.within(b_, [&] { b_.region(body(), arguments_); });
     for_windows(is_output, &Port::write_back);
     for_windows(is_output, &Port::await_other);

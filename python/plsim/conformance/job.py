@@ -47,7 +47,8 @@ class Job:
             *(sys.executable, "-P", "-X", "faulthandler", "-m", "pytest", "--rootdir=."),
             *(f"-p{plugin}" for plugin in plugins),
             *("--import-mode=importlib", "--capture=no", "--tb=short", "--quiet"),
-            "-Wdefault::plsim.KernelWarning",
+            # The checkout may have pytest take every warning for an error.
+            "-Wdefault" if self.is_notebook else "-Wdefault::plsim.KernelWarning",
             f"--numprocesses={1 if self.is_notebook else self.workers}",
             *("--maxschedchunk=1", "--max-worker-restart=1000"),
             *(f"--plsim={self.chip}", f"--plsim-devices={self.devices}"),

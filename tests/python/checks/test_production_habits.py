@@ -21,6 +21,8 @@ from verdicts import (
     twins,
 )
 
+import plsim
+
 needs_new_jax = pytest.mark.skipif(jax.__version_info__ < (0, 12, 2), reason="new in JAX 0.12")
 
 
@@ -166,3 +168,39 @@ def test_gpu_barrier_semaphores_keep_their_counts_and_leave_the_launchs_barrier_
         return barrier_kernel(receive)(barrier_kernel(send)(x))
 
     assert_silent(simulation_of("h100", program(both, ONES, devices=2)))
+
+
+@twins("tpu-v6e", "misaligned", "only the size of a window", severity="warning")
+def test_a_false_promise_about_a_size(bug):
+    def kernel(rows, x, out):
+        out[...] = jnp.zeros_like(out)
+        window = pl.ds(0, pl.multiple_of(rows[0], 8))  # here
+        pltpu.sync_copy(x.at[window], out.at[window])
+
+    call = pl.pallas_call(kernel, TILE, in_specs=[SCALARS, HBM])
+    return program(call, np.int32([5 if bug else 8]), ONES)
+
+
+def accumulating_through_an_alias(bug):
+    def kernel(total, out):
+        @pl.when(pl.program_id(1) == 0)
+        def _():
+            out[...] = total[...]
+
+        out[...] = (total if bug else out)[...] + 1
+
+    block = pl.BlockSpec((8, 128), lambda i, _: (i, 0))
+    specs = {"grid": (2, 3), "in_specs": [block], "out_specs": block}
+    x = np.tile(ONES, (2, 1))
+    return program(pl.pallas_call(kernel, x, **specs, input_output_aliases={0: 0}), x)
+
+
+test_an_input_is_read_after_a_step_wrote_its_alias = twins(
+    "tpu-v6e", "block-revisit", "aliased output block", severity="warning"
+)(accumulating_through_an_alias)
+
+
+@pytest.mark.filterwarnings("ignore::plsim.KernelWarning")
+def test_an_input_follows_its_aliased_output_within_a_visit():
+    with plsim.simulate("tpu-v6e"):
+        assert np.all(accumulating_through_an_alias(True)() == 4)
