@@ -1,0 +1,57 @@
+#include "sketch.h"
+#include "testing.h"
+
+namespace plsim::sim::testing {
+namespace {
+
+// Each block spins until all those before it have signalled.
+Sketch taking_turns(int blocks) {
+  return {"h100", R"(
+    output y gmem<i32>
+    s = plsim.alloc {name = "s", owner = "device"} -> gmem<sem>
+    block = plsim.index {of = "grid", axis = 0} -> i32
+  - turn = arith.addi block 1
+  + turn = arith.addi block 0
+    seen = scf.while 0 -> i32 do count !
+      early = arith.cmpi count turn {predicate = 2} -> i1
+      scf.condition early count
+    else unused
+      now = tpu.sem_read s -> i32
+      scf.yield now
+    end
+    plsim.store block y
+    plsim.semaphore_signal s 1 {scope = "gpu"})",
+          "plsim.grid = [" + std::to_string(blocks) + "]"};
+}
+
+// It counts its tries, and in the fixed twin it gives up.
+const Sketch kCountingTries{"v5e", R"(
+    output y smem<1xi32>
+    scratch s semaphore_mem<sem>
+    total = scf.while 0 -> i32 do tries !
+      count = tpu.sem_read s -> i32
+      closed = arith.cmpi count 0 {predicate = 0} -> i1
+      patient = arith.cmpi tries 1100000 {predicate = 2} -> i1
+  -   goes_on = arith.andi closed closed
+  +   goes_on = arith.andi closed patient
+      scf.condition goes_on tries
+    else so_far
+      more = arith.addi so_far 1
+      scf.yield more
+    end
+    memref.store total y @0)"};
+
+TEST_CASE("stored schedules of deadlocks among pollers replay") {
+  for (const auto& [sketch, schedule] :
+       {std::pair(taking_turns(3), "v1.702d29a9.0.random.0.9bced8ef"),
+        std::pair(taking_turns(600), "v1.702d29a9.0.random.0.3b69e0cd"),
+        std::pair(kCountingTries, "v1.702d29a9.0.random.0.542f11d2")}) {
+    const LaunchRecord record =
+        simulate(sketch, Twin::kBuggy, {.replay = Schedule::parse(schedule)}).record;
+    REQUIRE(record.replayed);
+    CHECK(record.findings.at(0).kind == Kind::kDeadlock);
+  }
+}
+
+}  // namespace
+}  // namespace plsim::sim::testing
