@@ -76,6 +76,13 @@ Enum enumerator(const Field& field, Enum last) {
   damaged(fmt::format("the format has no '{}'", field.text()));
 }
 
+// A plain copy of the Python package cannot take a rule apart, and puts all of it under "kind".
+sim::WarnRule warn_rule(const std::string& kind, const std::string& kernel,
+                        const std::string& file) {
+  if (kernel.empty() && file.empty()) return sim::WarnRule::parse(kind);
+  return {sim::kind_named(kind), kernel, file};
+}
+
 sim::Options read_settings(const Field& settings) {
   sim::Options options{.seed = static_cast<uint64_t>(settings["seed"].number()),
                        .policy = sim::policy_named(settings["policy"].text()),
@@ -83,8 +90,9 @@ sim::Options read_settings(const Field& settings) {
                        .check = settings["check"].flag()};
   for (const Field& rule : settings["warn"].items()) {
     options.warn.push_back(
-        {sim::kind_named(rule["kind"].text()), rule["kernel"].text(), rule["file"].text()});
+        warn_rule(rule["kind"].text(), rule["kernel"].text(), rule["file"].text()));
   }
+  if (settings.has("max_steps")) options.max_steps = settings["max_steps"].number();
   return options;
 }
 

@@ -5,7 +5,7 @@
 
 #include "golden/array.h"
 #include "semantics/fidelity.h"
-#include "sim/options.h"
+#include "sim/exec/options.h"
 
 // Reads golden files. docs/golden-files.md defines the format, and Python writes it.
 namespace plsim::golden {

@@ -16,7 +16,8 @@ void forget_names(ir::Operation& op) {
   const bool is_kernel = op.find("plsim.outputs") != nullptr;
   for (ir::Dictionary* dictionary : {&op.properties, &op.attributes}) {
     std::erase_if(*dictionary, [&](const ir::NamedAttribute& entry) {
-      return entry.name == "plsim.name" || (entry.name == "sym_name" && (is_kernel || !op.parent));
+      return entry.name == "plsim.name" || entry.name == "plsim.ir_version" ||
+             (entry.name == "sym_name" && (is_kernel || !op.parent));
     });
   }
   for (ir::Region& region : op.regions) {
@@ -141,6 +142,22 @@ bool still_holds(const fs::path& path, const Source& source) {
   std::ifstream file(path, std::ios::binary);
   const std::string now(std::istreambuf_iterator<char>(file), {});
   return !file || BareCode(now).holds(BareCode(source.text));
+}
+
+const Source* first_edited(const std::vector<Source>& before, const std::vector<Source>& after) {
+  const auto start_of = [](const Source& source) {
+    return source.text.substr(0, source.text.find('('));
+  };
+  for (const Source& old : before) {
+    // Versions of JAX give lines to different ops, so one side may lack a function altogether.
+    bool is_there = false, is_same = false;
+    for (const Source& now : after) {
+      is_there |= now.file == old.file && start_of(now) == start_of(old);
+      is_same |= BareCode(now.text).holds(BareCode(old.text));
+    }
+    if (is_there && !is_same) return &old;
+  }
+  return nullptr;
 }
 
 Arithmetic arithmetic_of(std::string_view text) {

@@ -16,6 +16,9 @@ std::optional<std::filesystem::path> find_source(const std::filesystem::path& na
 // nothing to Python.
 bool still_holds(const std::filesystem::path& file, const Source& source);
 
+// The first function of `before` that `after` has with other code, or null.
+const Source* first_edited(const std::vector<Source>& before, const std::vector<Source>& after);
+
 enum class Arithmetic : uint8_t { kNoFloats, kFloats, kFloatMatmul };
 
 Arithmetic arithmetic_of(std::string_view ir);

@@ -63,14 +63,14 @@ json::object difference_json(const Difference& found) {
 }  // namespace
 
 std::string_view name(Outcome outcome) {
-  constexpr std::string_view kNames[] = {"same", "close",     "differs",    "changed",
-                                         "bug",  "bad-input", "unsupported"};
+  constexpr std::string_view kNames[] = {"same", "close",     "differs",     "changed",
+                                         "bug",  "bad-input", "unsupported", "internal-error"};
   return kNames[static_cast<size_t>(outcome)];
 }
 
 std::string render(const Verdict& verdict) {
   std::string text = fmt::format("{}: {}: ", name(verdict.outcome), verdict.name);
-  if (verdict.devices == 0) return text + verdict.reason;
+  if (verdict.devices == 0) return sim::printable(text + verdict.reason);
   text += fmt::format("`{}` on {}{}, {} against {}", verdict.kernel,
                       verdict.devices > 1 ? fmt::format("{} x ", verdict.devices) : "",
                       verdict.chip, verdict.actual_by, verdict.expected_by);
@@ -78,13 +78,15 @@ std::string render(const Verdict& verdict) {
   if (!verdict.differences.empty() && !verdict.rule.empty()) text += "\n  compared " + verdict.rule;
   for (const Difference& found : verdict.differences) text += describe(found, verdict.devices > 1);
   for (const std::string& note : verdict.notes) text += "\n  note: " + note;
-  std::set<std::string> shown;  // devices that run alone tend to find the same
+  std::vector<sim::Finding::Identity> shown;  // devices that run alone tend to find the same
   for (const sim::LaunchRecord& launch : verdict.launches) {
     for (const sim::Finding& finding : launch.findings) {
-      if (shown.insert(finding.message).second) text += "\n" + sim::render(finding);
+      if (std::ranges::count(shown, finding.identity()) > 0) continue;
+      shown.push_back(finding.identity());
+      text += "\n" + sim::render(finding);
     }
   }
-  return text;
+  return sim::printable(text);
 }
 
 std::string to_json(const Verdict& verdict) {
@@ -103,10 +105,18 @@ std::string to_json(const Verdict& verdict) {
                       {"differences", differences},
                       {"text", render(verdict)}};
   if (verdict.fidelity) object["fidelity"] = std::string(name(*verdict.fidelity));
+  std::vector<const sim::LaunchRecord*> launches;
+  launches.reserve(verdict.launches.size());
+  for (const sim::LaunchRecord& launch : verdict.launches) launches.push_back(&launch);
   // A path or a source line need not be UTF-8.
-  object["launches"] =
-      json::parse(sim::to_json(verdict.launches), {}, {.allow_invalid_utf8 = true});
+  object["launches"] = json::parse(sim::to_json(launches), {}, {.allow_invalid_utf8 = true});
   return json::serialize(object);
+}
+
+std::string report_json(int exit_code, const std::vector<std::string>& verdicts) {
+  return fmt::format(R"({{"version":1,"exit_code":{},"verdicts":[{}]}})"
+                     "\n",
+                     exit_code, fmt::join(verdicts, ","));
 }
 
 std::string summary(std::span<const Outcome> outcomes) {
@@ -115,12 +125,12 @@ std::string summary(std::span<const Outcome> outcomes) {
     counts.push_back(
         fmt::format("{} {}", std::count(outcomes.begin(), outcomes.end(), outcome), name(outcome)));
   }
-  return fmt::format("{} launch{}: {}", outcomes.size(), outcomes.size() == 1 ? "" : "es",
+  return fmt::format("{}: {}", sim::counted(std::ssize(outcomes), "launch", "launches"),
                      fmt::join(counts, ", "));
 }
 
 int exit_code(std::span<const Outcome> outcomes) {
-  constexpr int kCodes[] = {0, 0, 1, 1, 1, 2, 3};
+  constexpr int kCodes[] = {0, 0, 1, 1, 1, 2, 3, 4};
   int code = 0;
   for (const Outcome outcome : outcomes) {
     const int own = kCodes[static_cast<size_t>(outcome)];

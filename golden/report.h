@@ -20,4 +20,7 @@ std::string summary(std::span<const Outcome> outcomes);
 // 1 for a difference or a bug, else 2 for bad input, else 3 for what is unsupported, else 0.
 int exit_code(std::span<const Outcome> outcomes);
 
+// What --json writes, around verdicts from to_json.
+std::string report_json(int exit_code, const std::vector<std::string>& verdicts);
+
 }  // namespace plsim::golden

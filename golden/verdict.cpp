@@ -6,7 +6,7 @@
 
 #include "golden/kernel_facts.h"
 #include "golden/rerun.h"
-#include "sim/compile.h"
+#include "sim/launch/compile.h"
 
 namespace plsim::golden {
 namespace {
@@ -48,7 +48,7 @@ Claim claim_for(const Pairing& pair, std::string_view ir, const Rules& rules) {
   if (pair.has_other_inputs) return {Kind::kTolerance, "the inputs differ a little"};
   if (pair.has_other_kernel && rules.tolerance) return {Kind::kTolerance, "the kernel has changed"};
   if (pair.expected == Producer::kPlsim && pair.actual == Producer::kPlsim && pair.is_repeat &&
-      (is_exact || (!rules.tolerance && !pair.has_other_kernel))) {
+      (is_exact || (!rules.tolerance && !(pair.has_other_kernel && rules.allow_changed_kernel)))) {
     return {Kind::kEveryBit, "plsim made both"};
   }
   return {is_exact ? Kind::kAllButNanBits : Kind::kTolerance,
@@ -128,6 +128,11 @@ class Judge {
       return note_changed_kernel("the kernel's IR has changed");
     verdict_.notes.push_back(fmt::format("the kernel's IR differs, as it may from JAX {} to {}",
                                          expected.jax_version, actual.jax_version));
+    if (verdict_.outcome == Outcome::kDiffers && !rules_.allow_changed_kernel) {
+      verdict_.notes.emplace_back(
+          "if the kernel was not edited, --allow-changed-kernel allows for rounding");
+    }
+    if (const Source* edited = first_edited(expected.sources, actual.sources)) note_edit(*edited);
   }
 
   void conclude(Outcome outcome, std::string reason) {
@@ -148,26 +153,25 @@ class Judge {
     if (!rules_.chip.empty()) verdict_.chip = usual_name(rules_.chip);
     sim::Options options = golden.options;
     options.echo = false;
+    options.control = rules_.control;
     options.warn.insert(options.warn.end(), rules_.warn.begin(), rules_.warn.end());
     sim::Machine machine(semantics::chip_named(verdict_.chip), options);
     std::vector<Array> outputs =
         rerun(golden, *sim::compile(machine.chip(), golden.ir), "", machine);
-    verdict_.launches = machine.take_records();
-    for (sim::LaunchRecord& launch : verdict_.launches) {
-      for (sim::Finding& finding : launch.findings) locate(finding);
-    }
+    machine.log.settle();
     Label weakest = Label::kExact;
-    for (const sim::LaunchRecord& launch : verdict_.launches) {
-      for (const sim::Finding& finding : launch.findings) {
-        if (!finding.is_error) continue;
-        conclude(Outcome::kBug, "the kernel has a bug");
-        return std::nullopt;
-      }
-      if (!launch.bad_input.empty()) throw BadInput(launch.bad_input);
-      if (!launch.unsupported.empty()) throw Unsupported(launch.unsupported);
-      for (const sim::FidelityNote& note : launch.fidelity)
-        weakest = std::max(weakest, note.fidelity.label);
+    bool has_bug = false;
+    for (const sim::LaunchRecord* launch : machine.log.launches()) {
+      for (sim::Finding& finding : verdict_.launches.emplace_back(*launch).findings)
+        locate(finding);
+      has_bug |= launch->outcome() == sim::Outcome::kBug;
+      weakest = std::max(weakest, launch->label());
     }
+    if (has_bug) {
+      conclude(Outcome::kBug, "the kernel has a bug");
+      return std::nullopt;
+    }
+    if (const std::optional<sim::Refusal> refusal = machine.refusal()) refusal->raise();
     verdict_.fidelity = weakest;
     return outputs;
   }
@@ -213,14 +217,16 @@ class Judge {
     std::set<std::string> missing;
     for (const Source& source : sources) {
       const auto file = find_source(source.file, verdict_.name);
-      if (file && !still_holds(*file, source)) {
-        return note_changed_kernel(fmt::format("the function that was at {}:{} has changed since",
-                                               source.file, source.line));
-      }
+      if (file && !still_holds(*file, source)) return note_edit(source);
       // Python names code that has no file <like this>.
       if (!file && !source.file.starts_with('<') && missing.insert(source.file).second)
         verdict_.notes.push_back(source.file + " was not found, so an edit to it goes unnoticed");
     }
+  }
+
+  void note_edit(const Source& source) {
+    note_changed_kernel(
+        fmt::format("the function that was at {}:{} has changed since", source.file, source.line));
   }
 
   void note_changed_kernel(std::string what) {
@@ -243,12 +249,12 @@ Verdict judged(const std::string& name, const Rules& rules, Work work) {
     work(judge);
   } catch (const ir::IrError& error) {
     judge.conclude(Outcome::kBadInput, fmt::format("in the kernel's IR, {}", error.what()));
-  } catch (const BadInput& error) {
-    judge.conclude(Outcome::kBadInput, error.what());
-  } catch (const Unsupported& error) {
-    judge.conclude(Outcome::kUnsupported, error.what());
-  } catch (const std::bad_alloc&) {
-    judge.conclude(Outcome::kUnsupported, "the host has too little memory");
+  } catch (const std::exception&) {
+    const auto [outcome, reason] = sim::Refusal::of_current_exception("this file");
+    judge.conclude(outcome == sim::Outcome::kBadInput      ? Outcome::kBadInput
+                   : outcome == sim::Outcome::kUnsupported ? Outcome::kUnsupported
+                                                           : Outcome::kInternalError,
+                   reason);
   }
   return verdict;
 }

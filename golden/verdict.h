@@ -13,6 +13,7 @@ struct Rules {
   bool allow_changed_kernel = false;
   std::string chip;                 // to simulate instead of the file's
   std::vector<sim::WarnRule> warn;  // besides the file's
+  std::shared_ptr<sim::Control> control = std::make_shared<sim::Control>();
 };
 
 enum class Outcome : uint8_t {
@@ -23,6 +24,7 @@ enum class Outcome : uint8_t {
   kBug,
   kBadInput,
   kUnsupported,
+  kInternalError,
 };
 
 struct Verdict {

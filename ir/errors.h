@@ -17,6 +17,12 @@ class Unsupported : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+// A fault of plsim's own. It says nothing about the kernel.
+class InternalError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
 namespace ir {
 
 // A place in the IR's text, counted from 1.

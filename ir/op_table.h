@@ -4,14 +4,18 @@
 #include <span>
 #include <string_view>
 
+#include "ir/effects.h"
+
 namespace plsim::ir {
 
+// Each is spelt as the op's name, so that one search finds all that concerns the op.
 enum class OpCode : uint8_t {
-#define PLSIM_OP(code, ...) k##code,
+#define PLSIM_OP(home, code, ...) code,
 #include "ir/ops.def"
-#undef PLSIM_OP
   kUnknown,  // parsed and printed, but plsim has no model for it
 };
+
+enum class Home : uint8_t { kStructure, kElementwise, kCommon, kTpu, kGpu };
 
 enum class Rule : uint8_t {
   kNone,
@@ -71,12 +75,15 @@ enum class Numerics : uint8_t {
 // One row of ir/ops.def.
 struct OpInfo {
   OpCode code;
+  Home home;
   std::string_view name;
   std::string_view operands;
   std::string_view results;
   std::string_view attributes;
   Rule rule;
+  Effects effects;
   Numerics numerics;
+  std::string_view topic;
   std::string_view summary;
 };
 
@@ -85,8 +92,6 @@ const OpInfo& info(OpCode code);
 OpCode op_named(std::string_view name);
 
 // Whether each element of the result depends only on the operands' elements at that position.
-constexpr bool is_elementwise(OpCode code) {
-  return code >= OpCode::kAddF && code <= OpCode::kUnpackElementwise;
-}
+inline bool is_elementwise(OpCode code) { return info(code).home == Home::kElementwise; }
 
 }  // namespace plsim::ir

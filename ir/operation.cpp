@@ -19,6 +19,17 @@ const Value* Operation::optional(size_t group_index) const {
   return values.empty() ? nullptr : values.front();
 }
 
+std::vector<const Value*> Operation::refs_in(Groups groups) const {
+  std::vector<const Value*> refs;
+  for (int index = 0; groups >> index != 0; ++index) {
+    if ((groups & effects::only(index)) == 0) continue;
+    for (const Value* value : group(index)) {
+      if (value->type.is_memref()) refs.push_back(value);
+    }
+  }
+  return refs;
+}
+
 const Attribute* Operation::find(std::string_view attribute) const {
   const Attribute* property = ir::find(properties, attribute);
   return property ? property : ir::find(attributes, attribute);

@@ -64,6 +64,10 @@ struct Operation {
   // The only operand of a group, or null if it is optional and absent.
   const Value* optional(size_t group_index) const;
 
+  // Those among the operands of `groups` that are refs.
+  std::vector<const Value*> refs_in(Groups groups) const;
+  const Effects& effects() const { return info(code).effects; }
+
   const Attribute* find(std::string_view attribute) const;
   const Attribute& at(std::string_view attribute) const;
   int64_t int_or(std::string_view attribute, int64_t fallback) const;

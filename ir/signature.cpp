@@ -7,7 +7,7 @@
 namespace plsim::ir {
 
 bool Group::accepts(const Type& type) const {
-  const bool number = is_integer(type.element) || is_float(type.element);
+  const bool number = is_number(type.element);
   const bool value = number && !type.is_memref();
   const bool scalar = type.kind == Type::Kind::kScalar;
   switch (letter) {

@@ -62,6 +62,12 @@ int64_t element_count(std::span<const int64_t> shape) {
 
 bool Type::is_dynamic() const { return std::count(shape.begin(), shape.end(), kDynamic) > 0; }
 
+Shape unravel(int64_t position, std::span<const int64_t> shape) {
+  Shape index(shape.size());
+  for (size_t d = shape.size(); d-- > 0; position /= shape[d]) index[d] = position % shape[d];
+  return index;
+}
+
 MemorySpace Type::space() const {
   const size_t begin = space_attribute.find('<') + 1;
   const size_t end = space_attribute.find_first_of(",>");

@@ -42,6 +42,7 @@ int storage_bytes(ElementType type);
 bool is_integer(ElementType type);
 bool is_float(ElementType type);
 bool is_semaphore(ElementType type);
+inline bool is_number(ElementType type) { return is_integer(type) || is_float(type); }
 
 enum class MemorySpace : uint8_t { kMain, kVmem, kSmem, kSemaphore, kRegisters, kOther };
 
@@ -51,6 +52,12 @@ inline constexpr size_t kMaxRank = 10;
 inline constexpr int64_t kMaxElements = int64_t{1} << 40;
 
 int64_t element_count(std::span<const int64_t> shape);
+// The index of the element at a row-major position.
+Shape unravel(int64_t position, std::span<const int64_t> shape);
+
+constexpr int64_t round_up(int64_t size, int64_t multiple) {
+  return (size + multiple - 1) / multiple * multiple;
+}
 
 struct Type {
   enum class Kind : uint8_t { kScalar, kVector, kMemRef };

@@ -69,13 +69,13 @@ void check_structure(const Operation& op) {
     case Rule::kModule:
       require(!op.parent, "must be the outermost op");
       for (const auto& inner : op.regions[0].ops) {
-        require(inner->code == OpCode::kFunc, "may hold only functions");
+        require(inner->code == OpCode::func_func, "may hold only functions");
       }
       break;
     case Rule::kFunc:
-      require(op.parent->code == OpCode::kModule, "must stand in the module");
+      require(op.parent->code == OpCode::builtin_module, "must stand in the module");
       op.at("sym_name").as_text();
-      terminator(op.regions[0], OpCode::kReturn);
+      terminator(op.regions[0], OpCode::func_return);
       break;
     case Rule::kTerminator: {
       const auto ends = [&](const Region& r) {
@@ -86,24 +86,24 @@ void check_structure(const Operation& op) {
       break;
     }
     case Rule::kIf:
-      check_region(op.regions[0], {}, OpCode::kYield, results);
+      check_region(op.regions[0], {}, OpCode::scf_yield, results);
       if (!results.empty() || !op.regions[1].ops.empty()) {
-        check_region(op.regions[1], {}, OpCode::kYield, results);
+        check_region(op.regions[1], {}, OpCode::scf_yield, results);
       }
       break;
     case Rule::kFor:
       require(op.operand_type(0) == op.operand_type(1) && op.operand_type(0) == op.operand_type(2),
               "bounds and step must have one type");
       require(types_of(op.operands, 3) == results, "results must match the carried values");
-      check_region(op.regions[0], types_of(op.operands, 2), OpCode::kYield, results);
+      check_region(op.regions[0], types_of(op.operands, 2), OpCode::scf_yield, results);
       break;
     case Rule::kWhile:
-      check_region(op.regions[0], types_of(op.operands), OpCode::kCondition, results, 1);
-      check_region(op.regions[1], results, OpCode::kYield, types_of(op.operands));
+      check_region(op.regions[0], types_of(op.operands), OpCode::scf_condition, results, 1);
+      check_region(op.regions[1], results, OpCode::scf_yield, types_of(op.operands));
       break;
     case Rule::kScope:
       check_region(op.regions[0], {},
-                   op.code == OpCode::kRegion ? OpCode::kRegionYield : OpCode::kYield, results);
+                   op.code == OpCode::tpu_region ? OpCode::tpu_yield : OpCode::scf_yield, results);
       break;
     default:
       check_type_rule(op);
@@ -122,7 +122,8 @@ void check(const Operation& op) {
 }  // namespace
 
 void verify(const Operation& module) {
-  if (module.code != OpCode::kModule) throw IrError(module.position, "expected a builtin.module");
+  if (module.code != OpCode::builtin_module)
+    throw IrError(module.position, "expected a builtin.module");
   walk(module, [](const Operation& op) {
     try {
       if (op.code != OpCode::kUnknown) check(op);

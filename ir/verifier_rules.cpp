@@ -196,7 +196,7 @@ void check_ref_slice(const Operation& op, const Type& from, const Type& to) {
           "needs a start for each dimension");
   const size_t dynamic = std::count(to.shape.begin(), to.shape.end(), kDynamic);
   require(op.operands.size() == 1 + from.rank() + dynamic, "needs a size for each '?'");
-  check_strides(op, from.rank(), op.code == OpCode::kRefSlice);
+  check_strides(op, from.rank(), op.code == OpCode::tpu_memref_slice);
 }
 
 void check_access(const Operation& op, const Type& value, size_t ref_group) {
@@ -205,7 +205,7 @@ void check_access(const Operation& op, const Type& value, size_t ref_group) {
   require(op.group(ref_group + 1).size() == ref.rank(), "needs an index for each dimension");
   require(value.rank() <= ref.rank(), "the value has more dimensions than the ref");
   check_strides(op, ref.rank(), info(op.code).attributes.empty());
-  if (const Value* mask = op.code == OpCode::kMaskedStore ? op.optional(3) : nullptr) {
+  if (const Value* mask = op.code == OpCode::tpu_vector_store ? op.optional(3) : nullptr) {
     require(mask->type.shape == value.shape, "the mask has another shape");
   }
 }

@@ -182,8 +182,8 @@ ElementwiseKernel elementary_kernel(const Chip& chip, OpCode code, ElementType t
   const FloatRules& rules = chip.numerics.floats;
   // Mosaic GPU builds these four from ex2.approx.ftz and lg2.approx.ftz.
   const bool uses_base_two = approximate && !chip.is_tpu() &&
-                             (code == OpCode::kExp || code == OpCode::kExp2 ||
-                              code == OpCode::kLog || code == OpCode::kLog2);
+                             (code == OpCode::math_exp || code == OpCode::math_exp2 ||
+                              code == OpCode::math_log || code == OpCode::math_log2);
   FloatRules inner = rules;
   inner.flushes_subnormals |= uses_base_two;
   const FloatUnit<float> unit(inner);
@@ -201,35 +201,35 @@ ElementwiseKernel elementary_kernel(const Chip& chip, OpCode code, ElementType t
     return through_f32(rules, binary_kernel<float, float>(lane), 2, type, type);
   };
   switch (code) {
-    case OpCode::kExp:
+    case OpCode::math_exp:
       if (!uses_base_two) return unary([](float x) PLSIM_INLINE { return exp(x); });
       return unary([](float x) PLSIM_INLINE { return exp2(x * static_cast<float>(log2e)); });
-    case OpCode::kExp2:
+    case OpCode::math_exp2:
       return unary([](float x) PLSIM_INLINE { return exp2(x); });
-    case OpCode::kLog:
+    case OpCode::math_log:
       if (!uses_base_two) return unary([](float x) PLSIM_INLINE { return log2(x) * ln2; });
       return unary([](float x) PLSIM_INLINE {
         return static_cast<float>(log2(x)) * static_cast<float>(ln2);
       });
-    case OpCode::kLog1p:
+    case OpCode::math_log1p:
       return unary([](float x) PLSIM_INLINE { return log1p(x); });
-    case OpCode::kLog2:
+    case OpCode::math_log2:
       return unary([](float x) PLSIM_INLINE { return log2(x); });
-    case OpCode::kPow:
+    case OpCode::math_powf:
       return binary(pow);
-    case OpCode::kSin:
+    case OpCode::math_sin:
       return unary(sin);
-    case OpCode::kCos:
+    case OpCode::math_cos:
       return unary(cos);
-    case OpCode::kTan:
+    case OpCode::math_tan:
       return unary([](float x) { return sin(x) / cos(x); });
-    case OpCode::kAtan2:
+    case OpCode::math_atan2:
       return binary(atan2);
-    case OpCode::kTanh:
+    case OpCode::math_tanh:
       return unary([](float x) PLSIM_INLINE { return tanh(x); });
-    case OpCode::kErf:
+    case OpCode::math_erf:
       return unary([](float x) PLSIM_INLINE { return erf(x); });
-    case OpCode::kLogistic:
+    case OpCode::tpu_logistic:
       return unary([](float x) PLSIM_INLINE { return 1 / (1 + exp(-x)); });
     default:
       throw BadInput(message("{} does not take floats", ir::info(code).name));

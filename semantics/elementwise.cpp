@@ -60,40 +60,40 @@ ElementwiseKernel elementwise_kernel(const Chip& chip, const ir::Operation& op) 
   const ElementType from = op.operand_type(0).element;
   const ElementType to = op.result_type().element;
   switch (op.code) {
-    case OpCode::kCmpF:
+    case OpCode::arith_cmpf:
       return float_compare_kernel(chip, op.at("predicate").as_int(), from);
-    case OpCode::kCmpI:
+    case OpCode::arith_cmpi:
       return integer_compare_kernel(op.at("predicate").as_int(), from);
-    case OpCode::kExtF:
-    case OpCode::kTruncF:
+    case OpCode::arith_extf:
+    case OpCode::arith_truncf:
       return float_to_float_kernel(chip, from, to, rounding_attribute(op));
-    case OpCode::kExtSI:
-    case OpCode::kExtUI:
-    case OpCode::kTruncI:
-    case OpCode::kIndexCast:
-      return integer_to_integer_kernel(from, to, op.code != OpCode::kExtUI);
-    case OpCode::kSIToFP:
-    case OpCode::kUIToFP:
-      return integer_to_float_kernel(chip, from, to, op.code == OpCode::kSIToFP);
-    case OpCode::kFPToSI:
-    case OpCode::kFPToUI:
-      return float_to_integer_kernel(chip, from, to, op.code == OpCode::kFPToSI);
-    case OpCode::kNotFinite:
+    case OpCode::arith_extsi:
+    case OpCode::arith_extui:
+    case OpCode::arith_trunci:
+    case OpCode::arith_index_cast:
+      return integer_to_integer_kernel(from, to, op.code != OpCode::arith_extui);
+    case OpCode::arith_sitofp:
+    case OpCode::arith_uitofp:
+      return integer_to_float_kernel(chip, from, to, op.code == OpCode::arith_sitofp);
+    case OpCode::arith_fptosi:
+    case OpCode::arith_fptoui:
+      return float_to_integer_kernel(chip, from, to, op.code == OpCode::arith_fptosi);
+    case OpCode::tpu_weird:
       return not_finite_kernel(from);
-    case OpCode::kReducePrecision:
+    case OpCode::tpu_reduce_precision:
       return reduce_precision_kernel(from, op.at("exponent_bits").as_int(),
                                      op.at("mantissa_bits").as_int());
-    case OpCode::kStochasticConvert:
+    case OpCode::tpu_stochastic_convert:
       require(from == ElementType::kF32 && op.operand_type(1).element == ElementType::kI32, op,
               "f32 values and 32 random bits for each");
       return stochastic_convert_kernel(chip, to);
-    case OpCode::kPackElementwise:
+    case OpCode::tpu_pack_elementwise:
       for (const ir::Value* operand : op.operands) {
         require(operand->type.element == from && ir::bit_width(from) == ir::bit_width(to), op,
                 "operands of one type, as wide as its result");
       }
       return pack_kernel(chip, from, type_attribute(op, "target_type"), op.operands.size());
-    case OpCode::kUnpackElementwise:
+    case OpCode::tpu_unpack_elementwise:
       require(ir::bit_width(from) == ir::bit_width(to), op, "an operand as wide as its result");
       return unpack_kernel(chip, type_attribute(op, "source_type"), to, op.at("index").as_int());
     default:

@@ -40,7 +40,7 @@ Fidelity no_published_bound() {
 
 Fidelity division(const Chip& chip, const OpUse& use) {
   if (!chip.is_tpu()) return float_arithmetic(chip, use);
-  if (use.code == OpCode::kRemF) return no_published_bound();
+  if (use.code == OpCode::arith_remf) return no_published_bound();
   return {Label::kBounded,
           message("A TPU v4 multiplies by a reciprocal, and JAX's accuracy tests hold this chip's "
                   "reciprocal within {} ulp of f32; plsim gives the IEEE quotient.",
@@ -50,23 +50,23 @@ Fidelity division(const Chip& chip, const OpUse& use) {
 // Zero where nothing is published.
 double tpu_ulps(const UlpBounds& ulps, OpCode code) {
   switch (code) {
-    case OpCode::kExp:
+    case OpCode::math_exp:
       return ulps.exp;
-    case OpCode::kExp2:
+    case OpCode::math_exp2:
       return ulps.exp2;
-    case OpCode::kLog:
+    case OpCode::math_log:
       return ulps.log;
-    case OpCode::kLog1p:
+    case OpCode::math_log1p:
       return ulps.log1p;
-    case OpCode::kTanh:
+    case OpCode::math_tanh:
       return ulps.tanh;
-    case OpCode::kLogistic:
+    case OpCode::tpu_logistic:
       return ulps.logistic;
-    case OpCode::kReciprocal:
+    case OpCode::tpu_reciprocal:
       return ulps.reciprocal;
-    case OpCode::kSqrt:
+    case OpCode::math_sqrt:
       return ulps.sqrt;
-    case OpCode::kRsqrt:
+    case OpCode::math_rsqrt:
       return ulps.rsqrt;
     default:
       return 0;
@@ -84,26 +84,26 @@ constexpr std::string_view kLg2Bound = "2^-22, absolute near 1 and relative else
 constexpr std::string_view kSineBound = "2^-20.5, absolute, between -2 pi and 2 pi";
 
 constexpr GpuFunction kGpuFunctions[] = {
-    {OpCode::kSqrt, 1, "2^-23, relative"},
-    {OpCode::kRsqrt, 2, "2^-22.9, relative"},
-    {OpCode::kExp, 2, kEx2Bound},
-    {OpCode::kExp2, 2, kEx2Bound},
-    {OpCode::kLog, 1, kLg2Bound},
-    {OpCode::kLog1p, 1},
-    {OpCode::kLog2, 1, kLg2Bound},
-    {OpCode::kPow, 8},
-    {OpCode::kSin, 2, kSineBound},
-    {OpCode::kCos, 2, kSineBound},
-    {OpCode::kTan, 4},
-    {OpCode::kAtan2, 3},
-    {OpCode::kTanh, 2, "2^-11, relative"},
-    {OpCode::kErf, 2},
+    {OpCode::math_sqrt, 1, "2^-23, relative"},
+    {OpCode::math_rsqrt, 2, "2^-22.9, relative"},
+    {OpCode::math_exp, 2, kEx2Bound},
+    {OpCode::math_exp2, 2, kEx2Bound},
+    {OpCode::math_log, 1, kLg2Bound},
+    {OpCode::math_log1p, 1},
+    {OpCode::math_log2, 1, kLg2Bound},
+    {OpCode::math_powf, 8},
+    {OpCode::math_sin, 2, kSineBound},
+    {OpCode::math_cos, 2, kSineBound},
+    {OpCode::math_tan, 4},
+    {OpCode::math_atan2, 3},
+    {OpCode::math_tanh, 2, "2^-11, relative"},
+    {OpCode::math_erf, 2},
 };
 
 Fidelity elementary(const Chip& chip, const OpUse& use) {
   constexpr std::string_view kOurs = "plsim gives the true value, rounded";
   if (chip.is_tpu()) {
-    if (use.approximate && use.code == OpCode::kReciprocal) {
+    if (use.approximate && use.code == OpCode::tpu_reciprocal) {
       return {Label::kBounded,
               message("JAX tests the chip's estimate to a tolerance of 2e-5; {}.", kOurs)};
     }
@@ -130,7 +130,7 @@ Fidelity conversion(const Chip& chip, const OpUse& use) {
     return use.operand == from && use.result == to;
   };
   const bool to_integer = ir::is_float(use.operand) && ir::is_integer(use.result);
-  if (use.code == OpCode::kReducePrecision) return specified();
+  if (use.code == OpCode::tpu_reduce_precision) return specified();
   if (!ir::is_float(use.operand) && !ir::is_float(use.result)) return specified();
   if (!chip.is_tpu()) {
     if (!to_integer || ir::bit_width(use.result) >= 16) {
@@ -140,8 +140,8 @@ Fidelity conversion(const Chip& chip, const OpUse& use) {
   }
   const bool was_recorded =
       is(ElementType::kF32, ElementType::kBF16) || is(ElementType::kBF16, ElementType::kF32) ||
-      (use.code == OpCode::kFPToSI && is(ElementType::kF32, ElementType::kI32)) ||
-      (use.code == OpCode::kSIToFP && is(ElementType::kI32, ElementType::kF32));
+      (use.code == OpCode::arith_fptosi && is(ElementType::kF32, ElementType::kI32)) ||
+      (use.code == OpCode::arith_sitofp && is(ElementType::kI32, ElementType::kF32));
   if (was_recorded && (chip.numerics.is_observed || to_integer)) {
     return observed_on_v4(chip, "conversions");
   }
@@ -179,7 +179,7 @@ Fidelity arg_reduction(const Chip& chip, const OpUse& use) {
 }
 
 Fidelity mxu(const OpUse& use) {
-  if (use.code == OpCode::kConvolution) {
+  if (use.code == OpCode::tpu_conv) {
     return {Label::kAssumed,
             "Summed as one matrix product over the window's taps; nothing shows how the compiler "
             "splits a convolution."};
@@ -200,7 +200,7 @@ Fidelity mxu(const OpUse& use) {
 
 Fidelity tensor_core(const Chip& chip, const OpUse& use) {
   const bool fp8 = ir::bit_width(use.operand) == 8;
-  if (use.code == OpCode::kGpuMma) {
+  if (use.code == OpCode::plsim_mma) {
     // Where there is wgmma, the recordings of fp8 into f32 were made with that.
     if (fp8 && use.result == ElementType::kF32 && chip.numerics.has_wgmma) {
       return {Label::kAssumed, "Carried over from the recordings of this instruction on a B200."};
@@ -224,44 +224,44 @@ OpUse use_of(const ir::Operation& op) {
   if (!op.operands.empty()) use.operand = op.operand_type(0).element;
   use.result = op.results.empty() ? use.operand : op.result_type().element;
   switch (op.code) {
-    case OpCode::kAddF:
-    case OpCode::kSubF:
+    case OpCode::arith_addf:
+    case OpCode::arith_subf:
       use.adds_product =
           std::any_of(op.operands.begin(), op.operands.end(), [](const ir::Value* v) {
-            return v->owner != nullptr && v->owner->code == OpCode::kMulF;
+            return v->owner != nullptr && v->owner->code == OpCode::arith_mulf;
           });
       break;
-    case OpCode::kReciprocal:
+    case OpCode::tpu_reciprocal:
       use.approximate = op.int_or("approx", 0) != 0;
       break;
-    case OpCode::kPackElementwise:
+    case OpCode::tpu_pack_elementwise:
       use.result = op.at("target_type").type.value_or(op.result_type()).element;
       break;
-    case OpCode::kUnpackElementwise:
+    case OpCode::tpu_unpack_elementwise:
       use.operand = op.at("source_type").type.value_or(op.operand_type(0)).element;
       break;
-    case OpCode::kReduceIndex:
+    case OpCode::tpu_reduce_index:
       use.as_recorded = op.at("axis").as_int() + 1 == std::ssize(op.operand_type(0).shape) &&
                         op.at("kind").as_text() == "arg_max";
       break;
-    case OpCode::kPrngBits: {
+    case OpCode::tpu_prng_random_bits: {
       const ir::Shape& shape = op.result_type().shape;
       use.as_recorded = shape.size() == 2 && shape[0] % 8 == 0 && shape[1] == 128;
       break;
     }
-    case OpCode::kMatmul:
+    case OpCode::tpu_matmul:
       use.precision = precision_of(op);
       break;
-    case OpCode::kGpuWgmma:
-    case OpCode::kGpuMma:
+    case OpCode::plsim_wgmma:
+    case OpCode::plsim_mma:
       use.operand = op.operand_type(1).element;
       use.result = op.operand_type(0).element;
       break;
-    case OpCode::kReduce:
-    case OpCode::kGpuAtomic:
-    case OpCode::kGpuLoadReduce:
-    case OpCode::kGpuTmaStore:
-    case OpCode::kGpuAsyncStore:
+    case OpCode::vector_multi_reduction:
+    case OpCode::plsim_atomic:
+    case OpCode::plsim_multimem_load_reduce:
+    case OpCode::plsim_tma_store:
+    case OpCode::plsim_async_store:
       if (const ir::Attribute* kind = op.find("kind"))
         use.combiner = combiner_named(kind->as_text());
       break;

@@ -51,20 +51,20 @@ std::vector<Case> typed_cases(OpCode code, std::string_view joint,
 std::vector<Case> conversion_cases(OpCode code) {
   using enum ElementType;
   switch (code) {
-    case OpCode::kExtF:
+    case OpCode::arith_extf:
       return typed_cases(code, "to", {{kBF16, kF32}, {kF16, kF32}, {kF8E4M3FN, kF32}});
-    case OpCode::kTruncF:
+    case OpCode::arith_truncf:
       return typed_cases(code, "to",
                          {{kF32, kBF16}, {kF32, kF16}, {kF32, kF8E4M3FN}, {kF32, kF4E2M1FN}});
-    case OpCode::kSIToFP:
-    case OpCode::kUIToFP:
+    case OpCode::arith_sitofp:
+    case OpCode::arith_uitofp:
       return typed_cases(code, "to", {{kI32, kF32}, {kI32, kBF16}, {kI8, kBF16}});
-    case OpCode::kFPToSI:
-    case OpCode::kFPToUI:
+    case OpCode::arith_fptosi:
+    case OpCode::arith_fptoui:
       return typed_cases(code, "to", {{kF32, kI32}, {kF32, kI8}});
-    case OpCode::kPackElementwise:
+    case OpCode::tpu_pack_elementwise:
       return typed_cases(code, "to", {{kF32, kBF16}, {kI32, kI8}});
-    case OpCode::kUnpackElementwise:
+    case OpCode::tpu_unpack_elementwise:
       return typed_cases(code, "to", {{kBF16, kF32}, {kI8, kI32}});
     default:
       return {{"", {.code = code}}};
@@ -73,7 +73,7 @@ std::vector<Case> conversion_cases(OpCode code) {
 
 std::vector<Case> mxu_cases() {
   using enum ElementType;
-  constexpr OpCode kCode = OpCode::kMatmul;
+  constexpr OpCode kCode = OpCode::tpu_matmul;
   std::vector<Case> cases =
       typed_cases(kCode, "into", {{kI8, kI32}, {kF8E5M2, kF32}, {kBF16, kF32}, {kF32, kF32}});
   cases.push_back({"f32, `HIGH`", {.code = kCode, .precision = Precision::kBf16x3}});
@@ -90,7 +90,7 @@ std::vector<Case> cases_of(const Chip& chip, const ir::OpInfo& op) {
     case Numerics::kConversion:
       return conversion_cases(code);
     case Numerics::kMatrixUnit:
-      if (code == OpCode::kConvolution) return {{"floats", plain.use}};
+      if (code == OpCode::tpu_conv) return {{"floats", plain.use}};
       if (chip.is_tpu()) return mxu_cases();
       return typed_cases(code, "into",
                          {{kF16, kF32},
@@ -109,14 +109,14 @@ std::vector<Case> cases_of(const Chip& chip, const ir::OpInfo& op) {
       return {{"f32 argmax along lanes", plain.use},
               {"other", {.code = code, .as_recorded = false}}};
     case Numerics::kRandom:
-      if (code == OpCode::kPrngSeed) return {plain};
+      if (code == OpCode::tpu_prng_set_seed_32) return {plain};
       return {{"shape (8n, 128)", plain.use}, {"other", {.code = code, .as_recorded = false}}};
     default:
       break;
   }
   // A variant earns a row only where its claim differs.
   cases.push_back(plain);
-  const bool adds = code == OpCode::kAddF || code == OpCode::kSubF;
+  const bool adds = code == OpCode::arith_addf || code == OpCode::arith_subf;
   const Case variant = adds ? Case{"of a product", {.code = code, .adds_product = true}}
                             : Case{"approximate", {.code = code, .approximate = true}};
   if (fidelity(chip, variant.use).evidence != fidelity(chip, plain.use).evidence) {
@@ -130,9 +130,9 @@ bool belongs_to(Family family, const ir::OpInfo& op) {
 }
 
 bool has(const Chip& chip, const OpUse& use) {
-  if (use.code == OpCode::kStochasticConvert) return chip.numerics.has_stochastic_rounding;
-  if (use.code == OpCode::kGpuWgmma) return chip.numerics.has_wgmma;
-  return use.code != OpCode::kMatmul || ir::is_float(use.result) ||
+  if (use.code == OpCode::tpu_stochastic_convert) return chip.numerics.has_stochastic_rounding;
+  if (use.code == OpCode::plsim_wgmma) return chip.numerics.has_wgmma;
+  return use.code != OpCode::tpu_matmul || ir::is_float(use.result) ||
          chip.numerics.has_integer_matmul;
 }
 

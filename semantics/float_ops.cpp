@@ -62,41 +62,41 @@ ElementwiseKernel ieee_kernel(const Chip& chip, OpCode code, ElementType type) {
     return through_f32(rules, binary_kernel<T, T>(lane), 2, type, type);
   };
   switch (code) {
-    case OpCode::kAddF:
+    case OpCode::arith_addf:
       return binary([](T a, T b) { return a + b; });
-    case OpCode::kSubF:
+    case OpCode::arith_subf:
       return binary([](T a, T b) { return a - b; });
-    case OpCode::kMulF:
+    case OpCode::arith_mulf:
       return binary([](T a, T b) { return a * b; });
-    case OpCode::kDivF:
+    case OpCode::arith_divf:
       return binary([](T a, T b) { return a / b; });
-    case OpCode::kRemF:
+    case OpCode::arith_remf:
       // The remainder is always exact, so no libm can differ on it.
       return binary([](T a, T b) { return std::fmod(a, b); });
-    case OpCode::kNegF:
+    case OpCode::arith_negf:
       // A TPU subtracts from +0, which leaves +0 as it is.
       return unary([zero = chip.is_tpu() ? T{0} : -T{0}](T a) { return zero - a; });
-    case OpCode::kMaximumF:
+    case OpCode::arith_maximumf:
       return binary([](T a, T b) { return std::isnan(a) ? a : larger(a, b); });
-    case OpCode::kMinimumF:
+    case OpCode::arith_minimumf:
       return binary([](T a, T b) { return std::isnan(a) ? a : smaller(a, b); });
-    case OpCode::kMaxNumF:
+    case OpCode::arith_maxnumf:
       return binary([](T a, T b) { return std::isnan(b) ? a : larger(a, b); });
-    case OpCode::kMinNumF:
+    case OpCode::arith_minnumf:
       return binary([](T a, T b) { return std::isnan(b) ? a : smaller(a, b); });
-    case OpCode::kCeil:
+    case OpCode::math_ceil:
       return unary([](T a) { return std::copysign(round_down(-a), a); });
-    case OpCode::kFloor:
+    case OpCode::math_floor:
       return unary([](T a) { return round_down(a); });
-    case OpCode::kRound:
+    case OpCode::math_round:
       return unary([](T a) { return round_away(a); });
-    case OpCode::kRoundEven:
+    case OpCode::math_roundeven:
       return unary([](T a) { return round_even(a); });
-    case OpCode::kSqrt:
+    case OpCode::math_sqrt:
       return unary([](T a) { return std::sqrt(a); });
-    case OpCode::kRsqrt:
+    case OpCode::math_rsqrt:
       return unary([](double a) { return static_cast<T>(1 / std::sqrt(a)); });
-    case OpCode::kReciprocal:
+    case OpCode::tpu_reciprocal:
       return unary([](T a) { return 1 / a; });
     default:
       return nullptr;
@@ -112,7 +112,7 @@ ElementwiseKernel sign_kernel(OpCode code, const FloatFormat& format) {
     const U magnitude = a & ~sign;
     return sizeof(U) == 1 && keeps_zero && magnitude == 0 ? a : magnitude | (b & sign);
   };
-  if (code == OpCode::kCopySign) return binary_kernel<U, U>(set_sign);
+  if (code == OpCode::math_copysign) return binary_kernel<U, U>(set_sign);
   return unary_kernel<U, U>([set_sign](U a) { return set_sign(a, 0); });
 }
 
@@ -141,7 +141,7 @@ ElementwiseKernel compare_kernel(const FloatRules& rules, uint32_t accepted) {
 }  // namespace
 
 ElementwiseKernel float_kernel(const Chip& chip, OpCode code, ElementType type) {
-  if (code == OpCode::kAbsF || code == OpCode::kCopySign) {
+  if (code == OpCode::math_absf || code == OpCode::math_copysign) {
     return with_storage(type, [&]<class U>(U) { return sign_kernel<U>(code, float_format(type)); });
   }
   // f32 has more than twice the bits of any narrower type, so rounding twice does no harm.

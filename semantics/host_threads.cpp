@@ -1,5 +1,7 @@
 #include "semantics/host_threads.h"
 
+#include <pthread.h>
+
 #include <algorithm>
 #include <chrono>
 #include <condition_variable>
@@ -30,8 +32,12 @@ std::atomic<int> thread_count = 0;
 class Pool {
  public:
   static Pool& instance() {
-    static Pool& pool = *new Pool;  // never destroyed, since its threads never end
-    return pool;
+    static Pool* pool = [] {
+      // A forked process has none of the helpers, and one of them may hold the lock.
+      pthread_atfork(nullptr, nullptr, [] { pool = new Pool; });
+      return new Pool;  // never destroyed, since its threads never end
+    }();
+    return *pool;
   }
 
   int jobs() const { return unfinished_; }

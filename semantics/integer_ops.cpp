@@ -57,55 +57,55 @@ ElementwiseKernel integer_kernel_in(OpCode code, Word<U> w) {
     return binary_kernel<U, U>([w, f](U a, U b) { return w.wrap(f(a, b)); });
   };
   switch (code) {
-    case OpCode::kAddI:
+    case OpCode::arith_addi:
       return binary([](Wide a, Wide b) { return a + b; });
-    case OpCode::kSubI:
+    case OpCode::arith_subi:
       return binary([](Wide a, Wide b) { return a - b; });
-    case OpCode::kMulI:
+    case OpCode::arith_muli:
       return binary([](Wide a, Wide b) { return a * b; });
-    case OpCode::kMulSIExtended:
-    case OpCode::kMulUIExtended:
-      return extended_product_kernel(w, code == OpCode::kMulSIExtended);
-    case OpCode::kDivSI:
+    case OpCode::arith_mulsi_extended:
+    case OpCode::arith_mului_extended:
+      return extended_product_kernel(w, code == OpCode::arith_mulsi_extended);
+    case OpCode::arith_divsi:
       return binary([w](Wide a, Wide b) -> Wide {
         if (b == 0) return ~Wide{0};
         return w.signed_value(b) == -1 ? -a : w.signed_value(a) / w.signed_value(b);
       });
-    case OpCode::kDivUI:
+    case OpCode::arith_divui:
       return binary([](Wide a, Wide b) { return b == 0 ? ~Wide{0} : a / b; });
-    case OpCode::kRemSI:
+    case OpCode::arith_remsi:
       return binary([w](Wide a, Wide b) -> Wide {
         if (b == 0) return a;
         return w.signed_value(b) == -1 ? 0 : w.signed_value(a) % w.signed_value(b);
       });
-    case OpCode::kRemUI:
+    case OpCode::arith_remui:
       return binary([](Wide a, Wide b) { return b == 0 ? a : a % b; });
-    case OpCode::kAndI:
+    case OpCode::arith_andi:
       return binary([](U a, U b) { return a & b; });
-    case OpCode::kOrI:
+    case OpCode::arith_ori:
       return binary([](U a, U b) { return a | b; });
-    case OpCode::kXOrI:
+    case OpCode::arith_xori:
       return binary([](U a, U b) { return a ^ b; });
-    case OpCode::kShLI:
+    case OpCode::arith_shli:
       return binary([w](Wide a, U b) { return b < w.bits() ? a << b : 0; });
-    case OpCode::kShRSI:
+    case OpCode::arith_shrsi:
       return binary(
           [w](U a, U b) { return w.signed_value(a) >> (b < w.bits() ? b : w.bits() - 1); });
-    case OpCode::kShRUI:
+    case OpCode::arith_shrui:
       return binary([w](Wide a, U b) { return b < w.bits() ? a >> b : 0; });
-    case OpCode::kMaxSI:
+    case OpCode::arith_maxsi:
       return binary([w](U a, U b) { return w.signed_value(a) > w.signed_value(b) ? a : b; });
-    case OpCode::kMaxUI:
+    case OpCode::arith_maxui:
       return binary([](U a, U b) { return a > b ? a : b; });
-    case OpCode::kMinSI:
+    case OpCode::arith_minsi:
       return binary([w](U a, U b) { return w.signed_value(a) < w.signed_value(b) ? a : b; });
-    case OpCode::kMinUI:
+    case OpCode::arith_minui:
       return binary([](U a, U b) { return a < b ? a : b; });
-    case OpCode::kAbsI:
+    case OpCode::math_absi:
       return unary([w](Wide a) { return w.signed_value(a) < 0 ? -a : a; });
-    case OpCode::kCountLeadingZeros:
+    case OpCode::math_ctlz:
       return unary([w](U a) { return std::countl_zero(a) - w.unused(); });
-    case OpCode::kCountOnes:
+    case OpCode::math_ctpop:
       return unary([](U a) { return std::popcount(a); });
     default:
       throw BadInput(message("{} does not take integers", ir::info(code).name));

@@ -17,8 +17,4 @@ struct MatmulOperands {
 // next call.
 MatmulOperands widen_operands(const MatmulSpec& spec, const void* lhs, const void* rhs);
 
-constexpr int64_t round_up(int64_t size, int64_t multiple) {
-  return (size + multiple - 1) / multiple * multiple;
-}
-
 }  // namespace plsim::semantics

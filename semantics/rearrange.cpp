@@ -28,8 +28,6 @@ void select_words(const void* mask, const void* on_true, const void* on_false, v
             static_cast<const Word*>(on_true), static_cast<const Word*>(on_false));
 }
 
-int64_t round_up(int64_t size, int64_t tile) { return (size + tile - 1) / tile * tile; }
-
 }  // namespace
 
 ir::Shape row_major_strides(std::span<const int64_t> shape) {
@@ -209,13 +207,13 @@ ir::Shape padded_to_tiles(const ir::Type& type) {
   constexpr int64_t kSublanes = 8;
   const int64_t packing = std::max(1, 32 / ir::bit_width(type.element));
   ir::Shape shape = type.shape;
-  if (shape.size() == 1) shape[0] = round_up(shape[0], kLanes * packing);
+  if (shape.size() == 1) shape[0] = ir::round_up(shape[0], kLanes * packing);
   if (shape.size() < 2) return shape;
   int64_t& rows = shape.end()[-2];
   int64_t tile = packing;
   while (tile < std::min(rows, kSublanes)) tile *= 2;
-  rows = round_up(rows, tile);
-  shape.back() = round_up(shape.back(), kLanes);
+  rows = ir::round_up(rows, tile);
+  shape.back() = ir::round_up(shape.back(), kLanes);
   return shape;
 }
 

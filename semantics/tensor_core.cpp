@@ -240,7 +240,7 @@ class TensorCore {
         spec_(spec),
         model_(tensor_core_model(spec)),
         block_(block_function(model_)),
-        depth_(round_up(spec.k, model_.step())) {}
+        depth_(ir::round_up(spec.k, model_.step())) {}
 
   void operator()(const void* lhs, const void* rhs, void* accumulator) const {
     thread_local PackedMemory left_memory, right_memory;

@@ -55,7 +55,7 @@ class TileMultiplier {
     const int64_t width = tile.columns.size();
     sums_.assign(tile.rows.size() * width, 0);
     for (int64_t first = tile.terms.begin / kLongestPass * kLongestPass;
-         first < tile.terms.end && !product_.cancelled; first += kTileDepth) {
+         first < tile.terms.end && !product_.is_cancelled(); first += kTileDepth) {
       accumulate(tile, {first, std::min(first + kTileDepth, tile.terms.end)});
     }
     const int64_t n = product_.spec.n;
@@ -100,7 +100,7 @@ void multiply(const WholeProduct& product, const std::vector<Tile>& tiles) {
   const auto workers = std::clamp<size_t>(tiles.size(), 1, free_host_threads());
   in_parallel(static_cast<int>(workers), [&](int /*worker*/) {
     TileMultiplier multiplier(product);
-    for (size_t i = next++; i < tiles.size() && !product.cancelled; i = next++)
+    for (size_t i = next++; i < tiles.size() && !product.is_cancelled(); i = next++)
       multiplier(tiles[i]);
   });
 }

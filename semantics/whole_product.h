@@ -1,7 +1,7 @@
 #pragma once
 
-#include <atomic>
 #include <cstddef>
+#include <functional>
 #include <span>
 
 #include "semantics/matmul.h"
@@ -17,7 +17,7 @@ struct WholeProduct {
   const std::byte* lhs;
   const std::byte* rhs;
   float* result;
-  const std::atomic<bool>& cancelled;  // once it is set, the result is left unfinished
+  std::function<bool()> is_cancelled;  // once it says so, the result is left unfinished
 
   // [batch, m, k] times [batch, k, n] gives [batch, m, n].
   void multiply_batches(int64_t batch) const;

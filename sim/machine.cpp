@@ -9,68 +9,86 @@
 #include "sim/report/render.h"
 
 namespace plsim::sim {
+namespace {
 
-void LaunchLog::add(LaunchRecord record) {
-  constexpr size_t kCompared = 64;
-  const auto is_plain = [](const LaunchRecord& r) {
-    return r.findings.empty() && r.printed.empty() && !r.replayed && !r.failed();
-  };
-  const auto same_note = [](const FidelityNote& a, const FidelityNote& b) {
-    return a.op == b.op && a.lines == b.lines;
-  };
-  const auto is_twin = [&](const LaunchRecord& other) {
-    return is_plain(record) && is_plain(other) && other.digest == record.digest &&
-           other.name == record.name && other.devices == record.devices &&
-           other.counters == record.counters && other.schedules == record.schedules &&
-           std::ranges::equal(other.fidelity, record.fidelity, same_note);
-  };
-  const auto twin =
-      std::find_if(records.end() - std::min(records.size(), kCompared), records.end(), is_twin);
-  order.push_back(twin - records.begin());
-  if (twin == records.end()) records.push_back(std::move(record));
-}
+const Refusal kInterrupted{Outcome::kBadInput, "the simulation was interrupted"};
+
+}  // namespace
 
 Machine::Machine(const semantics::Chip& chip, Options options)
     : chip_(chip), options_(std::move(options)) {
-  options_.progress = std::make_shared<Progress>();
   for (const WarnRule& rule : options_.warn) {
     if (rule.kind == Kind::kDeadlock)
       throw BadInput("a deadlock cannot be a warning: the launch has no result");
   }
 }
 
+// As on a chip, launches that use a device's lasting semaphores take turns on it.
+std::vector<DeviceState> Machine::borrow_states(Lock& lock, const Program& program,
+                                                std::span<const Call> calls) {
+  std::vector<DeviceState> states(calls.size());
+  if (!program.uses_device_state) return states;
+  const auto is_lent = [&](const Call& call) { return devices_[call.device].is_lent; };
+  changed_.wait(lock, [&] { return std::ranges::none_of(calls, is_lent); });
+  for (size_t i = 0; i < calls.size(); ++i) {
+    Lasting& device = devices_[calls[i].device];
+    device.is_lent = true;
+    states[i] = lend_state(device.state, program, calls[i]);
+  }
+  return states;
+}
+
 bool Machine::run(const Program& program, const std::string& digest, std::span<const Call> calls) {
-  std::vector<DeviceState> states;
-  std::unique_lock lock(mutex_);
-  for (const Call& call : calls) states.push_back(states_[call.device]);
+  if (is_cancelled()) return false;
+  Lock lock(mutex_);
+  std::vector<DeviceState> states = borrow_states(lock, program, calls);
+  const uint64_t number = devices_[calls[0].device].launches[program.name];
+  for (const Call& call : calls) ++devices_[call.device].launches[program.name];
   ++running_;
   last_started_ = program.name;
-  options_.progress->ops = options_.progress->grid_steps = 0;
+  options_.control->ops = options_.control->grid_steps = 0;
   lock.unlock();
-  const auto recording =
-      recorder ? std::make_shared<trace::Recording>(program, options_, calls, states) : nullptr;
-  LaunchRecord record = launch(program, options_, calls, states, cancelled_);
-  record.digest = digest;
-  if (cancelled_ && !record.failed()) record.bad_input = "the simulation was interrupted";
+
+  LaunchRecord record{.name = program.name, .digest = digest, .ir = program.text};
+  for (const Call& call : calls) record.devices.push_back(call.device);
+  std::shared_ptr<trace::Recording> recording;
+  try {
+    if (recorder) recording = std::make_shared<trace::Recording>(program, options_, calls, states);
+    launch(program, options_, calls, states, number, record);
+  } catch (const std::exception&) {
+    record.refusal = Refusal::of_current_exception("`" + program.name + "`");
+  }
+  if (is_cancelled() && !record.failed()) record.refusal = kInterrupted;
+
   lock.lock();
-  if (recording) recorder->keep(recording, record);
+  for (size_t i = 0; program.uses_device_state && i < calls.size(); ++i) {
+    Lasting& device = devices_[calls[i].device];
+    return_state(device.state, std::move(states[i]));
+    device.is_lent = false;
+  }
+  if (program.uses_device_state) changed_.notify_all();
   --running_;
   ++ended_;
-  for (size_t i = 0; i < calls.size(); ++i) states_[calls[i].device] = std::move(states[i]);
+  if (recording) recorder->keep(recording, record);
+  return conclude(std::move(record), number);
+}
+
+bool Machine::conclude(LaunchRecord record, uint64_t number) {
   if (options_.echo && !record.printed.empty()) {
     std::FILE* stream = chip_.prints_to_stderr() ? stderr : stdout;
     std::fwrite(record.printed.data(), 1, record.printed.size(), stream);
     std::fflush(stream);
   }
-  const bool succeeded = !record.failed();
-  log_.add(std::move(record));
-  return succeeded;
+  const LaunchRecord& kept = log.add(std::move(record), number);
+  if (kept.failed()) last_failed_ = &kept;
+  return !kept.failed();
 }
 
 bool Machine::join(const Program& program, const std::string& digest, int64_t number, Call call) {
   if (program.signature.devices == 1) return run(program, digest, {&call, 1});
+  if (is_cancelled()) return false;
   const std::pair key(number, digest);
-  std::unique_lock lock(mutex_);
+  Lock lock(mutex_);
   const std::shared_ptr<Meeting> meeting =
       meetings_.try_emplace(key, std::make_shared<Meeting>()).first->second;
   meeting->calls.push_back(std::move(call));
@@ -87,10 +105,11 @@ bool Machine::join(const Program& program, const std::string& digest, int64_t nu
   }
   while (!meeting->succeeded) {
     const auto activity = std::pair(ended_, meeting->calls.size());
-    changed_.wait_for(lock, patience,
-                      [&] { return meeting->succeeded || (cancelled_ && !meeting->is_closed); });
+    changed_.wait_for(lock, patience, [&] {
+      return meeting->succeeded || (is_cancelled() && !meeting->is_closed);
+    });
     const bool is_idle = running_ == 0 && activity == std::pair(ended_, meeting->calls.size());
-    if (meeting->is_closed || !(is_idle || cancelled_)) continue;
+    if (meeting->is_closed || !(is_idle || is_cancelled())) continue;
     meetings_.erase(key);
     give_up(program, *meeting);
   }
@@ -101,6 +120,7 @@ bool Machine::join(const Program& program, const std::string& digest, int64_t nu
 void Machine::give_up(const Program& program, Meeting& meeting) {
   meeting.is_closed = true;
   meeting.succeeded = false;
+  if (is_cancelled()) return;
   LaunchRecord record{.name = program.name};
   for (const Call& call : meeting.calls) {
     record.devices.push_back(call.device);
@@ -108,45 +128,44 @@ void Machine::give_up(const Program& program, Meeting& meeting) {
       std::fill(output.begin(), output.end(), std::byte{0});
   }
   std::sort(record.devices.begin(), record.devices.end());
-  record.unsupported = fmt::format(
-      "`{}` communicates, so all {} devices of the mesh must launch it, and only device {} did",
-      program.name, program.signature.devices, fmt::join(record.devices, ", "));
-  log_.add(std::move(record));
+  record.refusal = {
+      Outcome::kUnsupported,
+      fmt::format(
+          "`{}` communicates, so all {} devices of the mesh must launch it, and only device {} did",
+          program.name, program.signature.devices, fmt::join(record.devices, ", "))};
+  conclude(std::move(record), 0);
 }
 
 void Machine::cancel() {
-  const std::lock_guard lock(mutex_);
-  cancelled_ = true;
+  const Lock lock(mutex_);
+  options_.control->cancelled = true;
   changed_.notify_all();
 }
 
-std::string Machine::last_failure() {
-  const std::lock_guard lock(mutex_);
-  for (auto record = log_.records.rbegin(); record != log_.records.rend(); ++record) {
-    for (const Finding& finding : record->findings) {
-      if (finding.is_error) return render(finding);
-    }
-    if (record->failed()) return record->bad_input + record->unsupported;
+std::optional<Refusal> Machine::refusal() const {
+  bool has_replayed = false;
+  for (const LaunchRecord* record : log.records()) {
+    if (record->refusal) return record->refusal;
+    has_replayed |= record->replayed;
   }
-  return "";
+  if (is_cancelled()) return kInterrupted;
+  if (!options_.replay || has_replayed) return std::nullopt;
+  return Refusal{Outcome::kBadInput,
+                 fmt::format("the schedule {} fits no launch here", options_.replay->to_string())};
+}
+
+std::string Machine::last_failure() {
+  const Lock lock(mutex_);
+  if (!last_failed_) return kInterrupted.reason;
+  const auto error = std::ranges::find_if(last_failed_->findings, &Finding::is_error);
+  if (error != last_failed_->findings.end()) return render(*error);
+  return last_failed_->refusal.value_or(kInterrupted).reason;
 }
 
 Machine::Activity Machine::activity() {
-  const std::lock_guard lock(mutex_);
-  return {running_ > 0 ? last_started_ : "", ended_, options_.progress->ops,
-          options_.progress->grid_steps};
-}
-
-LaunchLog Machine::take_log() {
-  const std::lock_guard lock(mutex_);
-  return std::exchange(log_, {});
-}
-
-std::vector<LaunchRecord> Machine::take_records() {
-  const LaunchLog log = take_log();
-  std::vector<LaunchRecord> records;
-  for (uint32_t index : log.order) records.push_back(log.records[index]);
-  return records;
+  const Lock lock(mutex_);
+  return {running_ > 0 ? last_started_ : "", ended_, options_.control->ops,
+          options_.control->grid_steps};
 }
 
 }  // namespace plsim::sim

@@ -6,19 +6,11 @@
 #include <memory>
 #include <mutex>
 
-#include "sim/launch.h"
+#include "sim/launch/launch.h"
+#include "sim/report/launch_log.h"
 #include "sim/trace/recording.h"
 
 namespace plsim::sim {
-
-// Launches in the order in which they ended. Clean ones that did the same share a record, so that
-// a long loop of launches takes little memory.
-struct LaunchLog {
-  void add(LaunchRecord record);
-
-  std::vector<LaunchRecord> records;
-  std::vector<uint32_t> order;
-};
 
 // The simulated devices of one `simulate` block. Any host thread may call it.
 class Machine {
@@ -35,14 +27,13 @@ class Machine {
   // the last to come runs them all.
   bool join(const Program& program, const std::string& digest, int64_t meeting, Call call);
 
-  // Ends the launches that are running, and all later ones, at once.
+  // Ends the launches that are running, and skips all later ones.
   void cancel();
-  // For a signal handler, which cannot lock: setting it cancels, but wakes no device that waits.
-  std::atomic<bool>& cancellation() { return cancelled_; }
-  // The launches that have ended since the last call.
-  LaunchLog take_log();
-  std::vector<LaunchRecord> take_records();
-  // Why the latest of them to fail did so.
+  bool is_cancelled() const { return options_.control->cancelled; }
+
+  // The first reason, apart from findings, why not all was simulated as it was asked for.
+  std::optional<Refusal> refusal() const;
+  // Why the latest launch to fail did so.
   std::string last_failure();
 
   struct Activity {
@@ -52,28 +43,39 @@ class Machine {
   };
   Activity activity();
 
+  LaunchLog log;
   // How long a device waits for the others while none of them is running a kernel.
   std::chrono::milliseconds patience = std::chrono::seconds(60);
   // Keeps the launches for a tracer or a debugger, if it is set before they start.
   std::shared_ptr<trace::Recorder> recorder;
 
  private:
+  using Lock = std::unique_lock<std::mutex>;
+
+  struct Lasting {
+    DeviceState state;
+    bool is_lent = false;
+    std::map<std::string, uint64_t> launches;  // how many have started, by the kernel's name
+  };
+
   struct Meeting {
     std::vector<Call> calls;
     bool is_closed = false;
     std::optional<bool> succeeded;
   };
 
+  std::vector<DeviceState> borrow_states(Lock& lock, const Program& program,
+                                         std::span<const Call> calls);
+  bool conclude(LaunchRecord record, uint64_t number);
   void give_up(const Program& program, Meeting& meeting);
 
   const semantics::Chip& chip_;
-  Options options_;
-  std::atomic<bool> cancelled_ = false;
+  const Options options_;
   std::mutex mutex_;
   std::condition_variable changed_;
   std::map<std::pair<int64_t, std::string>, std::shared_ptr<Meeting>> meetings_;
-  std::map<int, DeviceState> states_;
-  LaunchLog log_;
+  std::map<int, Lasting> devices_;
+  const LaunchRecord* last_failed_ = nullptr;
   std::string last_started_;
   int running_ = 0;
   uint64_t ended_ = 0;

@@ -14,6 +14,7 @@ struct Agent {
   int16_t warp = -1;
   int32_t trace_step = -1;  // when it acts; known only while a follower counts
   int64_t step = -1;        // row-major position in a TPU grid
+  uint8_t part = 0;         // of the program, and so the kind of core
 };
 
 struct Site {

@@ -25,7 +25,7 @@ from jax.experimental.pallas import mosaic_gpu as plgpu
 from jax.experimental.pallas import tpu as pltpu
 
 import plsim
-from plsim import flags
+from plsim.commands import flags
 
 Ref = Any
 Launch = Callable[[], Any]

@@ -66,7 +66,9 @@ void bind_golden(nb::module_& module) {
   using namespace nb::literals;
   nb::class_<golden::Rules>(module, "GoldenRules")
       .def(nb::new_(&make_rules), "tolerance"_a.none(), "allow_changed_kernel"_a, "chip"_a,
-           "warn"_a);
+           "warn"_a)
+      .def("cancel", [](const golden::Rules& rules) { rules.control->cancelled = true; });
+  module.def("golden_report", &golden::report_json);
   module.def("golden_files_in", &golden::files_in);
   module.def("read_golden", [](const std::filesystem::path& path) {
     const golden::Golden file = golden::read(path);

@@ -6,7 +6,7 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
-#include "interrupt.h"
+#include "ctrl_c.h"
 #include "ir/parser.h"
 #include "ir/printer.h"
 #include "semantics/host_threads.h"
@@ -26,6 +26,11 @@ void bind_tracing(nb::module_& module);
 namespace {
 
 using WarnTriple = std::tuple<std::string, std::string, std::string>;
+
+template <class Array>
+nb::bytes bytes_of(const Array& array) {
+  return nb::bytes(array.data(), array.size() * sizeof array[0]);
+}
 
 void bind_chips(nb::module_& module) {
   using semantics::Chip;
@@ -83,11 +88,33 @@ void bind_machine(nb::module_& module) {
              return handle.machine->recorder = std::make_shared<sim::trace::Recorder>();
            })
       .def("cancel", [](MachineHandle& handle) { handle.machine->cancel(); })
-      .def("take_launches",
+      .def("let_launches_fail", [](MachineHandle& handle) { let_launches_fail(*handle.machine); })
+      .def_prop_ro("is_cancelled",
+                   [](MachineHandle& handle) { return handle.machine->is_cancelled(); })
+      .def("settle",
            [](MachineHandle& handle) {
-             const sim::LaunchLog log = handle.machine->take_log();
-             const std::string json = sim::to_json(log.records);
-             return std::tuple(nb::bytes(json.data(), json.size()), log.order);
+             handle.machine->log.settle();
+             return handle.machine->log.size();
+           })
+      .def("order", [](MachineHandle& handle) { return bytes_of(handle.machine->log.order()); })
+      .def("records",
+           [](MachineHandle& handle, size_t first) {
+             return bytes_of(sim::to_json(handle.machine->log.records(first)));
+           })
+      .def("kernel_ir",
+           [](MachineHandle& handle, size_t record) {
+             const auto& text = handle.machine->log.record(record).ir;
+             return text ? *text : "";
+           })
+      .def("report",
+           [](MachineHandle& handle, int exit_code) {
+             const sim::Machine& machine = *handle.machine;
+             return bytes_of(
+                 sim::report_json(machine.chip().name, exit_code, machine.log.launches()));
+           })
+      .def("raise_refusal",
+           [](MachineHandle& handle) {
+             if (const auto refusal = handle.machine->refusal()) refusal->raise();
            })
       .def("activity", [](MachineHandle& handle) {
         const sim::Machine::Activity now = handle.machine->activity();
@@ -96,7 +123,38 @@ void bind_machine(nb::module_& module) {
   module.def(
       "set_machine", [](MachineHandle* handle) { set_machine(handle ? handle->machine : nullptr); },
       "machine"_a.none());
-  module.def("watch_for_interrupts", &watch_for_interrupts);
+  module.def("watch_for_ctrl_c", &watch_for_ctrl_c);
+  module.def("ctrl_c_count", &ctrl_c_count);
+}
+
+void bind_reports(nb::module_& module) {
+  module.def("parse_warn_rule", [](const std::string& text) {
+    const sim::WarnRule rule = sim::WarnRule::parse(text);
+    return std::tuple(name(rule.kind), rule.kernel, rule.file);
+  });
+  // A path from the command line need not be UTF-8.
+  module.def("printable", [](const nb::str& text) {
+    const auto bytes = nb::cast<nb::bytes>(text.attr("encode")("utf-8", "surrogateescape"));
+    return bytes_of(sim::printable({bytes.c_str(), bytes.size()}))
+        .attr("decode")("utf-8", "surrogateescape");
+  });
+  module.def("internal_error", [](std::string_view subject, std::string_view cause) {
+    return sim::Refusal::internal_error(subject, cause).reason;
+  });
+  module.def(
+      "totals_text",
+      [](int64_t errors, int64_t warnings, int64_t schedules, bool is_checked,
+         std::optional<bool> has_finished, std::string_view fidelity) {
+        using enum sim::Totals::Search;
+        const auto search = !has_finished ? kNone : *has_finished ? kFinished : kUnfinished;
+        return render(sim::Totals{errors, warnings, schedules, is_checked, search, fidelity});
+      },
+      "errors"_a, "warnings"_a, "schedules"_a, "is_checked"_a, "search_has_finished"_a.none(),
+      "fidelity"_a);
+}
+
+void raise_as(const char* type, const std::exception& error) {
+  PyErr_SetString(nb::module_::import_("plsim.errors").attr(type).ptr(), error.what());
 }
 
 void bind_ir(nb::module_& module) {
@@ -104,6 +162,9 @@ void bind_ir(nb::module_& module) {
                            std::string_view text) { compiled(chip, digest, text); });
   module.def("substitute", &substitute);
   module.def("reprint", [](std::string_view text) { return ir::print(*ir::parse(text)); });
+  module.def("op_summary",
+             [](std::string_view name) { return ir::info(ir::op_named(name)).summary; });
+  module.def("op_topic", [](std::string_view name) { return ir::info(ir::op_named(name)).topic; });
   module.def("op_names", [] {
     std::vector<std::string_view> names;
     for (const ir::OpInfo& op : ir::op_table()) names.push_back(op.name);
@@ -120,10 +181,13 @@ NB_MODULE(_core, module) {
     try {
       std::rethrow_exception(error);
     } catch (const plsim::Unsupported& unsupported) {
-      PyErr_SetString(nb::module_::import_("plsim.errors").attr("Unsupported").ptr(),
-                      unsupported.what());
+      plsim::python::raise_as("Unsupported", unsupported);
+    } catch (const plsim::InternalError& fault) {
+      plsim::python::raise_as("InternalError", fault);
     }
   });
+  module.attr("is_compiled") = true;
+  plsim::python::bind_reports(module);
   plsim::python::bind_chips(module);
   plsim::python::bind_machine(module);
   plsim::python::bind_handlers(module);

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "interrupt.h"
+#include "ctrl_c.h"
 #include "semantics/elementwise.h"
 #include "semantics/host_threads.h"
 #include "semantics/whole_product.h"
@@ -35,21 +35,24 @@ ir::ElementType element_of(const ffi::AnyBuffer& buffer) {
   }
 }
 
-// Calls work(cancelled). What was compiled inside a block may also run after it, with no machine.
+// Calls work(is_cancelled). What was compiled inside a block may also run after it, with no
+// machine.
 template <class Work>
 ffi::Error interruptibly(Work work) {
-  static std::atomic<bool> without_machine;
   const std::shared_ptr<sim::Machine> machine = current_machine();
-  if (!machine) without_machine = false;
-  std::atomic<bool>& cancelled = machine ? machine->cancellation() : without_machine;
+  const std::function<bool()> is_cancelled = [&, before = ctrl_c_count()] {
+    return ctrl_c_count() != before || (machine && machine->is_cancelled());
+  };
   try {
     const sim::IeeeFloatMode float_mode;
-    const Interruptible interruptible(cancelled);
-    work(cancelled);
+    work(is_cancelled);
   } catch (const std::exception& error) {
     return ffi::Error::Internal(error.what());
   }
-  if (cancelled) return {ffi::ErrorCode::kCancelled, "the simulation was interrupted"};
+  if (!is_cancelled()) return ffi::Error::Success();
+  if (!machine) return {ffi::ErrorCode::kCancelled, "the computation was interrupted"};
+  // The block will fail. Failing here could leave other devices in XLA's collectives.
+  machine->cancel();
   return ffi::Error::Success();
 }
 
@@ -63,7 +66,7 @@ semantics::MatrixUnit unit_of(const semantics::Chip& chip) {
 ffi::Error run_product(ffi::AnyBuffer lhs, ffi::AnyBuffer rhs, ffi::RemainingArgs sizes,
                        ffi::ResultBuffer<ffi::F32> result, std::string_view chip_name,
                        std::string_view precision) {
-  return interruptibly([&](const std::atomic<bool>& cancelled) {
+  return interruptibly([&](const std::function<bool()>& is_cancelled) {
     const semantics::Chip& chip = semantics::chip_named(chip_name);
     const semantics::WholeProduct product{chip,
                                           {.unit = unit_of(chip),
@@ -77,7 +80,7 @@ ffi::Error run_product(ffi::AnyBuffer lhs, ffi::AnyBuffer rhs, ffi::RemainingArg
                                           static_cast<const std::byte*>(lhs.untyped_data()),
                                           static_cast<const std::byte*>(rhs.untyped_data()),
                                           result->typed_data(),
-                                          cancelled};
+                                          is_cancelled};
     if (sizes.empty()) return product.multiply_batches(lhs.dimensions()[0]);
     const auto groups = *sizes.get<ffi::BufferR1<ffi::S32>>(0);
     const std::span<const int32_t> counts(groups.typed_data(), groups.element_count());
@@ -89,7 +92,7 @@ ffi::Error run_product(ffi::AnyBuffer lhs, ffi::AnyBuffer rhs, ffi::RemainingArg
 // `op` is the name of an op of one or two operands, which have the result's type.
 ffi::Error run_function(ffi::RemainingArgs operands, ffi::Result<ffi::AnyBuffer> result,
                         std::string_view chip, std::string_view op) {
-  return interruptibly([&](const std::atomic<bool>& cancelled) {
+  return interruptibly([&](const std::function<bool()>& is_cancelled) {
     constexpr size_t kChunk = size_t{1} << 14;
     const ir::ElementType type = element_of(*result);
     const semantics::ElementwiseKernel kernel =
@@ -99,7 +102,7 @@ ffi::Error run_function(ffi::RemainingArgs operands, ffi::Result<ffi::AnyBuffer>
     const size_t count = result->element_count();
     const size_t workers = std::clamp<size_t>(count / kChunk, 1, semantics::free_host_threads());
     semantics::in_parallel(static_cast<int>(workers), [&](int worker) {
-      for (size_t at = worker * kChunk; at < count && !cancelled; at += workers * kChunk) {
+      for (size_t at = worker * kChunk; at < count && !is_cancelled(); at += workers * kChunk) {
         const auto chunk = [&](const ffi::AnyBuffer& array) {
           return static_cast<std::byte*>(array.untyped_data()) + at * ir::storage_bytes(type);
         };

@@ -51,9 +51,8 @@ void bind_recordings(nb::module_& module) {
   nb::class_<Recording>(module, "Recording")
       .def_ro("number", &Recording::number)
       .def_prop_ro("chip", [](const Recording& self) { return self.program->chip.name; })
-      .def("record", [](const Recording& self) {
-        return text_of(sim::to_json({&self.record, 1}));
-      });
+      .def("record",
+           [](const Recording& self) { return text_of(sim::to_json(std::array{&self.record})); });
 }
 
 void bind_outline(nb::module_& module) {
@@ -158,8 +157,6 @@ void bind_tracing(nb::module_& module) {
   bind_recordings(module);
   bind_outline(module);
   bind_cursor(module);
-  module.def("op_summary",
-             [](std::string_view name) { return ir::info(ir::op_named(name)).summary; });
 }
 
 }  // namespace plsim::python

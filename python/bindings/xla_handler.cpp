@@ -2,8 +2,7 @@
 
 #include <list>
 
-#include "interrupt.h"
-#include "sim/compile.h"
+#include "sim/launch/compile.h"
 #include "xla/ffi/api/ffi.h"
 
 namespace plsim::python {
@@ -16,6 +15,7 @@ constexpr size_t kMaxCachedPrograms = 256;
 struct Registry {
   std::mutex mutex;
   std::shared_ptr<sim::Machine> machine;
+  std::atomic<bool> all_may_fail = false;
   std::list<std::pair<std::string, std::shared_ptr<const sim::Program>>> programs;  // newest first
 };
 
@@ -26,7 +26,14 @@ Registry& registry() {
 }
 
 std::span<std::byte> bytes_of(const ffi::AnyBuffer& buffer) {
-  return {static_cast<std::byte*>(buffer.untyped_data()), buffer.size_bytes()};
+  using enum ffi::DataType;
+  const ffi::DataType type = buffer.element_type();
+  // The FFI counts a byte for each of these, though XLA packs them.
+  const size_t per_byte = type == S2 || type == U2                       ? 4
+                          : type == S4 || type == U4 || type == F4E2M1FN ? 2
+                                                                         : 1;
+  return {static_cast<std::byte*>(buffer.untyped_data()),
+          (buffer.size_bytes() + per_byte - 1) / per_byte};
 }
 
 ffi::Error run_launch(ffi::RunId run, ffi::Token /*token*/, ffi::BufferR0<ffi::S32> device,
@@ -39,17 +46,16 @@ ffi::Error run_launch(ffi::RunId run, ffi::Token /*token*/, ffi::BufferR0<ffi::S
             "this function was compiled inside plsim.simulate(\"" + std::string(chip) +
                 "\"), and runs only inside such a block"};
   }
-  sim::Call call{.device = *device.typed_data()};
+  sim::Call call{.device = *device.typed_data(), .is_packed = true};
   for (size_t i = 0; i < inputs.size(); ++i)
     call.inputs.emplace_back(bytes_of(*inputs.get<ffi::AnyBuffer>(i)));
   for (size_t i = 0; i < outputs.size(); ++i)
     call.outputs.push_back(bytes_of(**outputs.get<ffi::AnyBuffer>(i)));
   try {
-    const Interruptible interruptible(machine->cancellation());
     const std::string key(digest);
     const bool succeeded =
         machine->join(*compiled(machine->chip(), key, text), key, run.run_id, std::move(call));
-    if (succeeded || !may_fail) return ffi::Error::Success();
+    if (succeeded || !(may_fail || registry().all_may_fail)) return ffi::Error::Success();
   } catch (const std::exception& error) {
     return ffi::Error::Internal(error.what());
   }
@@ -81,6 +87,12 @@ std::shared_ptr<sim::Machine> current_machine() {
 void set_machine(std::shared_ptr<sim::Machine> machine) {
   const std::lock_guard lock(registry().mutex);
   registry().machine = std::move(machine);
+  registry().all_may_fail = false;
+}
+
+void let_launches_fail(const sim::Machine& machine) {
+  const std::lock_guard lock(registry().mutex);
+  if (registry().machine.get() == &machine) registry().all_may_fail = true;
 }
 
 std::shared_ptr<const sim::Program> compiled(const semantics::Chip& chip, const std::string& digest,

@@ -11,6 +11,10 @@ namespace plsim::python {
 void set_machine(std::shared_ptr<sim::Machine> machine);
 std::shared_ptr<sim::Machine> current_machine();
 
+// Until the next set_machine, the launches that a cancelled machine skips end their XLA program,
+// even on several devices. That is safe only if the program has no collectives.
+void let_launches_fail(const sim::Machine& machine);
+
 // Compiles kernel IR, or finds it compiled. `digest` stands for the chip and the text.
 std::shared_ptr<const sim::Program> compiled(const semantics::Chip& chip, const std::string& digest,
                                              std::string_view text);

@@ -4,16 +4,24 @@ with plsim.simulate("tpu-v5e") as sim:
     out = jax.jit(attention)(q, k, v)
 """
 
-from plsim.comparing import differential
-from plsim.errors import KernelError, KernelWarning, Unsupported
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from plsim import _moved
+from plsim.errors import InternalError, KernelError, KernelWarning, Unsupported
 from plsim.results import Counters, Fidelity, FidelityNote, Finding, Launch, Location
 from plsim.simulation import Simulation, simulate
+
+if TYPE_CHECKING:
+    from plsim import golden, numerics
+    from plsim.golden.differential import differential
 
 __all__ = [
     "Counters",
     "Fidelity",
     "FidelityNote",
     "Finding",
+    "InternalError",
     "KernelError",
     "KernelWarning",
     "Launch",
@@ -21,5 +29,16 @@ __all__ = [
     "Simulation",
     "Unsupported",
     "differential",
+    "golden",
+    "numerics",
     "simulate",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """What needs NumPy is imported on first use, so that the command and the plugin start quickly."""
+    if name == "differential":
+        return importlib.import_module("plsim.golden.differential").differential
+    if name in ("golden", "numerics") or f"plsim.{name}" in _moved.NEW_PATHS:
+        return importlib.import_module(f"plsim.{name}")
+    raise AttributeError(f"module 'plsim' has no attribute {name!r}")

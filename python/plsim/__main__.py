@@ -1,5 +1,5 @@
 import sys
 
-from plsim.cli import main
+from plsim.commands.cli import main
 
 sys.exit(main())

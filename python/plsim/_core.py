@@ -2,6 +2,8 @@
 
 from typing import NoReturn
 
+is_compiled = False
+
 
 def __getattr__(name: str) -> NoReturn:
     if name.startswith("_"):

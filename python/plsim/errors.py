@@ -22,6 +22,10 @@ class Unsupported(Exception):
     """plsim cannot simulate a kernel. This says nothing about whether the kernel is right."""
 
 
+class InternalError(RuntimeError):
+    """plsim has a bug. This says nothing about whether the kernel is right."""
+
+
 class KernelWarning(UserWarning):
     """A finding that does not stop the simulation."""
 

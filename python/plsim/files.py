@@ -1,6 +1,7 @@
 """Writing files so that a failure loses nothing."""
 
 import os
+import secrets
 import shutil
 from pathlib import Path
 
@@ -11,9 +12,9 @@ def write_file(path: Path, content: bytes) -> None:
         path.write_bytes(content)
         return
     target = path.resolve()
-    draft = target.with_name(f"{target.name}.{os.getpid()}.tmp")
+    draft = target.with_name(f".{secrets.token_hex(8)}.tmp")
     try:
-        with draft.open("wb") as file:
+        with draft.open("xb") as file:
             if target.exists():
                 shutil.copymode(target, draft)
             file.write(content)

@@ -45,6 +45,7 @@ class Finding:
     count: int
     schedule: str
     text: str = dataclasses.field(repr=False)
+    buffer: str = ""
 
     def __str__(self) -> str:
         return self.text
@@ -57,12 +58,11 @@ class Finding:
 
 
 def distinct(findings: Iterable[Finding]) -> list[Finding]:
-    """Merges what several launches or devices found at the same lines."""
+    """Merges what several launches or devices found of one kind, at the same lines and buffer."""
     merged: dict[object, Finding] = {}
     for finding in findings:
         lines = frozenset((place.file, place.line) for place in finding.locations)
-        subject = finding.message.partition("`")[2].partition("`")[0].partition("[")[0]
-        key = (finding.kind, finding.severity, finding.kernel, subject, lines)
+        key = (finding.kind, finding.severity, finding.kernel, finding.buffer, lines)
         first = merged.setdefault(key, finding)
         if first is not finding:
             merged[key] = dataclasses.replace(first, count=first.count + finding.count)

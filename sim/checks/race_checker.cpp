@@ -3,108 +3,70 @@
 #include <unordered_map>
 
 #include "sim/checks/checkers.h"
-#include "sim/checks/race_report.h"
+#include "sim/checks/ordering.h"
+#include "sim/memory/element_set.h"
 
 namespace plsim::sim {
 namespace {
 
-using PastPtr = boost::intrusive_ptr<const PastAccess>;
-
-// A list this long is summed up, so that many later accesses need not each walk it.
-constexpr size_t kLongList = 32;
 // An access that races with this many of one list is not compared with the rest.
 constexpr size_t kMaxRacesPerList = 32;
-
-// The accesses since the last write that do not conflict with each other. Neighbouring ranges of
-// bytes share one list.
-struct Sharer : Counted<Sharer> {
-  Sharer(PastPtr access, boost::intrusive_ptr<Sharer> next)
-      : access(std::move(access)), next(std::move(next)) {}
-  // Unlinks in a loop, since a list can be longer than the stack is deep.
-  ~Sharer() {
-    while (next && next->use_count() == 1)
-      next = boost::intrusive_ptr<Sharer>(std::move(next->next));
-  }
-
-  PastPtr access;
-  boost::intrusive_ptr<Sharer> next;
-  // Whoever knows these epochs comes after this access and all that follow it in the list.
-  std::unique_ptr<Clock> summary;
-};
-using Sharers = boost::intrusive_ptr<Sharer>;
-
-struct Shadow {
-  PastPtr write;
-  Sharers reads, atomics;
-
-  bool operator==(const Shadow&) const = default;
-};
-
-// A memory's change of hands conflicts only with some accesses; see Via.
-bool concerns(const Access& later, const PastAccess& earlier) {
-  const Buffer& buffer = *later.view.buffer;
-  const bool is_local = earlier.site.agent.device == buffer.device;
-  const bool is_own = is_local && earlier.site.agent.unit == buffer.unit;
-  switch (later.via) {
-    case Via::kLaunchExit:
-      return !is_local && !(earlier.completion && earlier.completion->outlives_launch);
-    case Via::kBlockExit:
-      return is_own && earlier.via == Via::kTma && earlier.kind == AccessKind::kRead;
-    case Via::kReuse:
-      return is_own;
-    case Via::kTensorCore:
-      return earlier.via != Via::kTensorCore;  // one thread's run in order
-    default:
-      return earlier.via != Via::kLaunchEntry || later.site.agent.device != buffer.device;
-  }
-}
+constexpr size_t kFewReliances = 256;
 
 class RaceChecker final : public Observer {
  public:
-  explicit RaceChecker(Run& run) : run_(run) {}
+  explicit RaceChecker(Run& run)
+      : run_(run), ordering_(run.program.fence_rules, run.options.strict) {}
 
   void on_access(const Access& access) override {
     const Buffer& buffer = *access.view.buffer;
-    const bool ends_life = access.via > Via::kLaunchEntry;
     // Reads of an array that nothing writes can conflict only with its owner's entry and exit.
-    if (!buffer.allocation.is_written && access.via < Via::kLaunchEntry &&
-        access.site.agent.device == buffer.device)
-      return;
-    if (shadows_.size() <= buffer.serial) shadows_.resize(buffer.serial + 1);
-    IntervalMap<Shadow>& shadow = shadows_[buffer.serial];
-    checked_ = {};
-    comb_ = comb_of(access);
-    ++accesses_;
-    if (ends_life) {
-      shadow.for_each({0, buffer.size},
-                      [&](Interval bytes, const Shadow& past) { check(access, bytes, past); });
-    } else {
-      const PastPtr now = new PastAccess(access, comb_);
-      extended_ = {};
-      const Interval hull = comb_ ? Interval{comb_->begin, comb_->end} : Interval();
-      for (const Interval range : comb_ ? std::span(&hull, 1) : access.footprint.intervals()) {
-        shadow.update(range, [&](Interval bytes, Shadow& past) {
-          check(access, bytes, past);
-          record(access, now, past);
-        });
-      }
-    }
-    if (!conflicts_.empty()) report_conflicts(access);
+    if (!buffer.allocation.is_written && access.site.agent.device == buffer.device) return;
+    const std::span<const Interval> ranges = access.footprint.intervals();
+    auto* now = new PastAccess{.site = access.site,
+                               .kind = access.kind,
+                               .via = access.via,
+                               .epoch = access.timeline.now(),
+                               .completion = access.completion,
+                               .digest = access.digest};
+    // Splitting the shadow of a tile into rows for each reader of some columns, and joining them
+    // again at each write of the whole, would cost more than the matmul that they serve.
+    if (access.kind == AccessKind::kRead && buffer.allocation.is_read_side_by_side)
+      now->ranges = StridedRanges::of(ranges);
+    const Interval hull = now->ranges ? Interval{now->ranges->begin, now->ranges->end} : Interval();
+    check_and_record(now, access.timeline, buffer, now->ranges ? std::span(&hull, 1) : ranges);
   }
 
-  void on_narrow_wait(const Site& site, const Semaphore&) override {
-    narrow_waits_[{site.agent.device, site.agent.unit}] = site;
+  void on_scope(const ScopeChange& change) override {
+    const Buffer& buffer = change.buffer;
+    if (change.boundary == Boundary::kDestruction) shadow_of(buffer).clear();
+    if (!change.timeline) return;
+    const Interval whole{0, buffer.size};
+    const PastAccess now{
+        .site = change.site, .boundary = change.boundary, .epoch = change.timeline->now()};
+    if (change.boundary == Boundary::kLaunchEntry)
+      return check_and_record(new PastAccess(now), *change.timeline, buffer, {&whole, 1});
+    // A signal that comes too late is a leak, and a device's exit concerns only its peers.
+    if (!buffer.data || (change.boundary == Boundary::kLaunchExit && run_.devices.size() == 1))
+      return;
+    const CurrentAccess current = begin_check(now, *change.timeline, buffer);
+    shadow_of(buffer).for_each(
+        whole, [&](Interval bytes, const Shadow& past) { check(current, bytes, past); });
+    report_conflicts(current);
   }
-  void on_proof_withdrawn(const Site& rival, const Completion& arrival) override {
-    const auto found = reliances_.find(&arrival);
-    if (found == reliances_.end()) return;
-    const Reliance& reliance = found->second;
-    report({*reliance.dma, reliance.later, reliance.buffer, Gap::kOrder, reliance.elements,
-            std::nullopt, rival});
-    reliances_.erase(found);
+
+  void on_acquire(const Synchronisation& acquire) override {
+    if (acquire.visibility != Visibility::kSystem)
+      narrow_waits_[{acquire.site.agent.device, acquire.site.agent.unit}] = acquire.site;
   }
-  void on_destroy(const Buffer& buffer) override {
-    if (buffer.serial < shadows_.size()) shadows_[buffer.serial].clear();
+
+  void on_start(const Transfer& transfer) override {
+    for (const CompletionPtr& arrival : transfer.withdrawn_proofs) {
+      const auto reliance = reliances_.extract(arrival.get());
+      if (!reliance) continue;
+      const auto& [conflict, later, number, buffer] = reliance.mapped();
+      report(conflict, later, buffer, {}, transfer.site);
+    }
   }
 
  private:
@@ -114,188 +76,190 @@ class RaceChecker final : public Observer {
     ElementSet elements;
   };
 
-  // The first access that only a wait's amount puts after a DMA's write.
+  // The first access that only a revocable proof puts after a write.
   struct Reliance {
-    PastPtr dma;
+    Conflict conflict;
     PastAccess later;
     uint64_t access_number;
     const Buffer& buffer;
-    ElementSet elements;
   };
 
-  // Warpgroups read columns of a tile that TMA then overwrites whole. Splitting its shadow into
-  // rows and joining them again, at every step, would cost more than the matmul.
-  std::optional<Comb> comb_of(const Access& access) const {
-    const bool is_smem_read = access.kind == AccessKind::kRead && !run_.program.chip.is_tpu() &&
-                              access.view.buffer->allocation.owner == Allocation::Owner::kUnit;
-    return is_smem_read ? Comb::of(access.footprint.intervals()) : std::nullopt;
+  IntervalMap<Shadow>& shadow_of(const Buffer& buffer) {
+    if (shadows_.size() <= buffer.serial) shadows_.resize(buffer.serial + 1);
+    return shadows_[buffer.serial];
   }
 
-  void note_reliance(const PastPtr& dma, const Access& later, Interval bytes) {
-    const Buffer& buffer = *later.view.buffer;
-    auto found = reliances_.find(dma->completion.get());
-    if (found == reliances_.end()) {
-      Reliance reliance{dma, PastAccess(later), accesses_, buffer, ElementSet(buffer)};
-      found = reliances_.emplace(dma->completion.get(), std::move(reliance)).first;
+  CurrentAccess begin_check(const PastAccess& now, const Timeline& timeline, const Buffer& buffer) {
+    checked_ = {};
+    extended_ = {};
+    ++accesses_;
+    return {now, timeline, buffer};
+  }
+
+  void check_and_record(const PastPtr& now, const Timeline& timeline, const Buffer& buffer,
+                        std::span<const Interval> ranges) {
+    const CurrentAccess current = begin_check(*now, timeline, buffer);
+    IntervalMap<Shadow>& shadow = shadow_of(buffer);
+    for (const Interval range : ranges) {
+      shadow.update(range, [&](Interval bytes, Shadow& past) {
+        check(current, bytes, past);
+        record(now, timeline, past);
+      });
     }
-    if (found->second.access_number == accesses_) found->second.elements.add(bytes);
+    report_conflicts(current);
   }
 
-  Gap gap_between(const PastAccess& earlier, const Access& later) const {
-    if (!concerns(later, earlier)) return Gap::kNone;
-    if (earlier.completion) {
-      const bool ordered =
-          later.timeline.knows(*earlier.completion) ||
-          (later.completion && earlier.completion->arrives_before(*later.completion));
-      return ordered ? Gap::kNone : Gap::kOrder;
-    }
-    if (!later.timeline.knows(earlier.epoch)) return Gap::kOrder;
-    const Knowledge& known = later.timeline.knowledge();
-    const bool strict = run_.options.strict;
-    if ((later.via == Via::kTma || later.via == Via::kTensorCore) && earlier.via == Via::kThread &&
-        (strict || earlier.kind != AccessKind::kRead) &&
-        later.view.buffer->allocation.space == ir::MemorySpace::kSmem &&
-        !known.async_fenced.covers(earlier.epoch)) {
-      return Gap::kAsyncFence;
-    }
-    const bool aliases = (later.via == Via::kMultimem && earlier.via == Via::kThread) ||
-                         (later.via == Via::kThread && earlier.via == Via::kMultimem);
-    return strict && aliases && !known.alias_fenced.covers(earlier.epoch) ? Gap::kAliasFence
-                                                                          : Gap::kNone;
-  }
-
-  // Returns whether the two race.
-  bool compare(const PastPtr& earlier, const Access& later, Interval bytes) {
-    const Gap gap = gap_between(*earlier, later);
-    if (gap == Gap::kNone) return false;
-    all_ordered_ = false;
-    bool races = false;
-    const auto add = [&](Interval part) {
-      add_conflict(earlier, later, gap, part);
-      races = true;
-    };
-    // Only one of the two is a read.
-    const std::optional<Comb>& comb = comb_ ? comb_ : earlier->comb;
-    comb ? comb->for_each(bytes, add) : add(bytes);
-    return races;
-  }
-
-  void add_conflict(const PastPtr& earlier, const Access& later, Gap gap, Interval bytes) {
-    const auto same_op = [&](const Conflict& c) {
-      return c.earlier->site.op == earlier->site.op && c.earlier->via == earlier->via;
-    };
-    auto conflict = std::find_if(conflicts_.begin(), conflicts_.end(), same_op);
-    if (conflict == conflicts_.end())
-      conflict = conflicts_.insert(conflict, {earlier, gap, ElementSet(*later.view.buffer)});
-    if (conflict->earlier == earlier) conflict->elements.add(bytes);
-  }
-
-  void check(const Access& access, Interval bytes, const Shadow& past) {
-    if (has_rivals_ && past.write && past.write->via == Via::kDma &&
-        access.timeline.knows(*past.write->completion) && concerns(access, *past.write)) {
-      note_reliance(past.write, access, bytes);
-    }
+  void check(const CurrentAccess& current, Interval bytes, const Shadow& past) {
+    const Completion* proof = past.write ? past.write->completion.get() : nullptr;
+    if (proof && proof->is_revocable && current.timeline.knows(*proof) &&
+        Ordering::can_conflict(*past.write, current))
+      note_reliance(past.write, current, bytes);
     if (past == checked_) return;
     all_ordered_ = true;
-    if (past.write) compare(past.write, access, bytes);
+    if (past.write) compare(past.write, current, bytes);
     for (const auto& [list, kind] : {std::pair(past.reads.get(), AccessKind::kRead),
                                      std::pair(past.atomics.get(), AccessKind::kAtomic)}) {
-      if (list && kind != access.kind) compare_all(*list, access, bytes);
+      if (list && kind != current.access.kind) compare_all(*list, current, bytes);
     }
     if (all_ordered_) checked_ = past;
   }
 
-  void compare_all(Sharer& list, const Access& access, Interval bytes) {
-    const bool order_suffices = !may_need_fence(access.via, *access.view.buffer);
+  // Returns whether the two race.
+  bool compare(const PastPtr& earlier, const CurrentAccess& later, Interval bytes) {
+    const std::optional<Gap> gap = ordering_.gap_between(*earlier, later);
+    if (!gap) return false;
+    all_ordered_ = false;
+    bool races = false;
+    const auto add = [&](Interval part) {
+      add_conflict(earlier, later.buffer, *gap, part);
+      races = true;
+    };
+    // Only one of the two is a read.
+    const auto& ranges = later.access.ranges ? later.access.ranges : earlier->ranges;
+    ranges ? ranges->for_each(bytes, add) : add(bytes);
+    return races;
+  }
+
+  void compare_all(Sharer& list, const CurrentAccess& current, Interval bytes) {
+    const bool order_suffices = !ordering_.may_need_fence(current.access.via, current.buffer);
     size_t walked = 0;
     size_t races = 0;
     const Sharer* rest = &list;
     for (; rest && races < kMaxRacesPerList; rest = rest->next.get(), ++walked) {
-      if (order_suffices && rest->summary && access.timeline.knows(*rest->summary)) break;
-      races += compare(rest->access, access, bytes) ? 1 : 0;
+      if (order_suffices && rest->summary && current.timeline.knows(*rest->summary)) break;
+      races += compare(rest->access, current, bytes) ? 1 : 0;
     }
-    if (races == 0 && walked >= kLongList && !list.summary)
-      list.summary = summarise(list, rest, access);
+    if (races == 0 && walked >= Sharer::kLongList && !list.summary)
+      list.summary = summarise(list, rest, current);
   }
 
   // `rest` is null, or has a summary. Gives null if order alone does not settle some access.
   std::unique_ptr<Clock> summarise(const Sharer& list, const Sharer* rest,
-                                   const Access& later) const {
+                                   const CurrentAccess& later) const {
     auto summary = std::make_unique<Clock>(rest ? *rest->summary : Clock());
     for (const Sharer* sharer = &list; sharer != rest; sharer = sharer->next.get()) {
-      const PastAccess& earlier = *sharer->access;
-      const std::span<const Epoch> ends = earlier.completion
-                                              ? std::span(earlier.completion->witnesses.data(),
-                                                          earlier.completion->witnesses.size())
-                                              : std::span(&earlier.epoch, 1);
+      const std::span<const Epoch> ends = sharer->access->ends();
       const auto known =
           std::ranges::find_if(ends, [&](Epoch e) { return later.timeline.knows(e); });
-      if (known == ends.end() || may_need_fence(earlier.via, *later.view.buffer)) return nullptr;
+      if (known == ends.end() || ordering_.may_need_fence(sharer->access->via, later.buffer))
+        return nullptr;
       summary->raise(*known);
     }
     return summary;
   }
 
-  bool may_need_fence(Via via, const Buffer& buffer) const {
-    return buffer.allocation.space == ir::MemorySpace::kSmem ||
-           (run_.options.strict && via == Via::kMultimem);
-  }
-
-  void record(const Access& access, const PastPtr& now, Shadow& past) {
-    if (access.kind == AccessKind::kWrite) {
+  void record(const PastPtr& now, const Timeline& timeline, Shadow& past) {
+    if (now->kind == AccessKind::kWrite) {
       past = {now};
       return;
     }
-    Sharers& list = access.kind == AccessKind::kRead ? past.reads : past.atomics;
+    // Whatever comes after this access also comes after those of its kind that came before it.
+    const auto is_superseded = [&](const PastAccess& old) {
+      return old.via == now->via && old.site.agent.device == now->site.agent.device &&
+             (!now->ranges || old.ranges == now->ranges) &&
+             (old.completion ? timeline.knows(*old.completion) : timeline.knows(old.epoch));
+    };
+    Sharers& list = now->kind == AccessKind::kRead ? past.reads : past.atomics;
     if (!extended_.second || extended_.first != list) {
-      // Whatever comes after this access also comes after those of its kind that came before it.
       Sharers rest = list;
-      while (rest && rest->access->via == access.via && is_before(*rest->access, access) &&
-             (!comb_ || rest->access->comb == comb_))
-        rest = Sharers(rest->next);
+      while (rest && is_superseded(*rest->access)) rest = Sharers(rest->next);
       extended_ = {list, new Sharer(now, rest)};
     }
     list = extended_.second;
   }
 
-  static bool is_before(const PastAccess& earlier, const Access& later) {
-    if (earlier.site.agent.device != later.site.agent.device) return false;
-    return earlier.completion ? later.timeline.knows(*earlier.completion)
-                              : later.timeline.knows(earlier.epoch);
+  void note_reliance(const PastPtr& write, const CurrentAccess& later, Interval bytes) {
+    auto found = reliances_.find(write->completion.get());
+    if (found == reliances_.end()) {
+      if (reliances_.size() > std::max(2 * reliances_kept_, kFewReliances)) {
+        // A proof that no semaphore holds any more cannot be withdrawn.
+        std::erase_if(reliances_, [](const auto& entry) { return entry.first->use_count() == 1; });
+        reliances_kept_ = reliances_.size();
+      }
+      Reliance reliance{
+          {write, {}, ElementSet(later.buffer)}, later.access, accesses_, later.buffer};
+      reliance.later.completion.reset();
+      found = reliances_.emplace(write->completion.get(), std::move(reliance)).first;
+    }
+    if (found->second.access_number == accesses_) found->second.conflict.elements.add(bytes);
   }
 
-  void report_conflicts(const Access& access) {
-    const PastAccess later(access);
-    const auto wait = narrow_waits_.find({access.site.agent.device, access.site.agent.unit});
+  void add_conflict(const PastPtr& earlier, const Buffer& buffer, Gap gap, Interval bytes) {
+    auto conflict = std::ranges::find_if(conflicts_, [&](const Conflict& c) {
+      return c.earlier->site.op == earlier->site.op && c.earlier->via == earlier->via;
+    });
+    if (conflict == conflicts_.end())
+      conflict = conflicts_.insert(conflict, {earlier, gap, ElementSet(buffer)});
+    if (conflict->earlier == earlier) conflict->elements.add(bytes);
+  }
+
+  void report_conflicts(const CurrentAccess& current) {
+    const Agent& agent = current.access.site.agent;
     for (const Conflict& conflict : conflicts_) {
-      Race race{*conflict.earlier, later, *access.view.buffer, conflict.gap, conflict.elements};
-      if (wait != narrow_waits_.end() && race.earlier.site.agent.device != later.site.agent.device)
-        race.narrow_wait = wait->second;
-      report(race);
+      const auto wait = narrow_waits_.find({agent.device, agent.unit});
+      const bool is_remote = conflict.earlier->site.agent.device != agent.device;
+      report(conflict, current.access, current.buffer,
+             is_remote && wait != narrow_waits_.end() ? wait->second : Site(), {});
     }
     conflicts_.clear();
   }
 
-  void report(const Race& race) {
-    const bool harmless = race.earlier.is_repeated_by(race.later);
-    const auto [first, second] =
-        std::minmax(race.earlier.site.op, race.later.site.op, std::less<>());
-    run_.findings.report({Kind::kRace, first, harmless ? nullptr : second, &race.buffer.allocation},
-                         [&] { return describe(run_, race); });
+  // The last two have no op if there is none.
+  void report(const Conflict& conflict, const PastAccess& later, const Buffer& buffer,
+              const Site& narrow_wait, const Site& rival) {
+    const PastAccess& earlier = *conflict.earlier;
+    const bool has_same_bits = earlier.is_repeated_by(later);
+    const auto [first, second] = std::minmax(earlier.site.op, later.site.op, std::less<>());
+    run_.findings.report({first, has_same_bits ? nullptr : second, &buffer.allocation}, [&] {
+      const auto party = [&](const PastAccess& access) {
+        return Race::Party{run_.place(access.site), access.kind, access.via, access.boundary};
+      };
+      Race race{.earlier = party(earlier),
+                .later = party(later),
+                .elements = conflict.elements.summary(run_.device_of(buffer)),
+                .is_in_smem = buffer.allocation.space == ir::MemorySpace::kSmem,
+                .has_same_bits = has_same_bits,
+                .missing_fence = conflict.gap.fence,
+                .earlier_is_asynchronous = earlier.completion != nullptr};
+      if (earlier.ends().empty()) race.unawaited = earlier.completion->near_miss;
+      if (narrow_wait.op) race.narrow_wait = run_.place(narrow_wait);
+      if (rival.op) race.rival = run_.place(rival);
+      return race;
+    });
   }
 
   Run& run_;
-  // Only a DMA of another core can withdraw a proof.
-  const bool has_rivals_ = run_.devices.size() > 1 || run_.program.chip.cores > 1;
-  std::unordered_map<const Completion*, Reliance> reliances_;
-  uint64_t accesses_ = 0;
+  const Ordering ordering_;
   std::vector<IntervalMap<Shadow>> shadows_;  // by the buffer's serial number
+  std::unordered_map<const Completion*, Reliance> reliances_;
+  size_t reliances_kept_ = 0;
+  std::map<std::pair<int, int>, Site> narrow_waits_;  // the last of each unit
+  // Of the access that is being checked. Its rows mostly have one past, so the last answers are
+  // kept.
+  uint64_t accesses_ = 0;
   std::vector<Conflict> conflicts_;
-  std::map<std::pair<int, int>, Site> narrow_waits_;
-  // The rows of one access mostly have one past, so the last answers are kept.
   Shadow checked_;
-  bool all_ordered_ = true;   // in the check that is under way
-  std::optional<Comb> comb_;  // of the access that is being checked
+  bool all_ordered_ = true;
   std::pair<Sharers, Sharers> extended_;
 };
 

@@ -6,7 +6,6 @@
 #include <thread>
 
 #include "sim/exec/deadlock.h"
-#include "sim/trace/traffic.h"
 #include "sim/trace/words.h"
 
 namespace plsim::sim::debug {
@@ -100,8 +99,8 @@ const Cursor::Paused& Cursor::paused() const {
 
 std::vector<std::pair<int32_t, std::string>> Cursor::live() const {
   std::unordered_map<uint64_t, std::string> waits;
-  for (const Thread* thread : paused().run().live_threads())
-    waits[thread->id] = thread->can_pass() ? "" : describe_wait(*thread);
+  for (const Thread* thread : paused().run().actors.live_threads())
+    waits[thread->id] = thread->can_pass() ? "" : text_of(wait_of(*thread));
   std::vector<std::pair<int32_t, std::string>> live;
   for (size_t i = 0; i < outline_.threads.size(); ++i) {
     if (const auto wait = waits.find(outline_.threads[i].id); wait != waits.end())
@@ -114,7 +113,7 @@ std::vector<Cursor::Ref> Cursor::refs(int32_t thread) const {
   const trace::Outline::ThreadEntry& owner = outline_.threads.at(thread);
   const Program& program = outline_.program();
   std::set<const Buffer*> arguments;
-  for (const Thread* live : paused().run().live_threads()) {
+  for (const Thread* live : paused().run().actors.live_threads()) {
     if (live->id != owner.id || live->agent.step < 0) continue;
     for (const auto& argument : program.kernel.regions[0].arguments) {
       if (argument->type.is_memref())
@@ -132,8 +131,7 @@ std::vector<Cursor::Ref> Cursor::refs(int32_t thread) const {
   std::set<const Allocation*> pipelined;
   for (size_t serial = 0; serial < outline_.buffers.size(); ++serial) {
     const auto& [allocation, device, unit, created] = outline_.buffers[serial];
-    const bool holds_data =
-        ir::is_float(allocation->type.element) || ir::is_integer(allocation->type.element);
+    const bool holds_data = ir::is_number(allocation->type.element);
     if (device != owner.agent.device || (unit >= 0 && unit != owner.agent.unit)) continue;
     if (allocation->owner == Allocation::Owner::kThread && outline_.steps[created].thread != thread)
       continue;
@@ -141,8 +139,7 @@ std::vector<Cursor::Ref> Cursor::refs(int32_t thread) const {
     if (array && !holds_data) continue;
     const bool exists = serial < paused().buffers().size() && paused().buffers()[serial];
     refs.push_back({serial, allocation->name, trace::type_text(allocation->type),
-                    trace::space_name(program, *allocation), allocation->type.shape, holds_data,
-                    exists});
+                    space_name(program, *allocation), allocation->type.shape, holds_data, exists});
     if (!array) continue;
     const bool is_first = pipelined.insert(array).second;
     const bool is_current =
@@ -175,12 +172,12 @@ std::vector<Cursor::GateState> Cursor::gates() const {
     const std::string& unit = units[{buffer->device, outline_.buffers.at(buffer->serial).unit}];
     const auto add = [&](const Gate& gate, std::string state, bool is_idle) {
       states.push_back({buffer->serial, gate.cell, paused().run().devices[buffer->device].id,
-                        buffer->allocation.element_name(gate.cell) + unit, std::move(state),
+                        text_of(cell_of(gate)) + unit, std::move(state),
                         is_idle && gate.waiters.empty()});
     };
     for (const Semaphore& semaphore : buffer->semaphores) {
       add(semaphore,
-          amount_on(*buffer, semaphore.level) +
+          amount_text(semaphore.level, counts_bytes(semaphore)) +
               (semaphore.unawaited() ? ", and a DMA that is not yet awaited" : ""),
           semaphore.level == 0 && !semaphore.unawaited());
     }

@@ -13,8 +13,7 @@ class WriteLog final : public trace::Replay {
 
   void on_access(const Access& access) override {
     Replay::on_access(access);
-    if (!access.completion && access.via < Via::kLaunchEntry)
-      note(access.footprint, access.kind, access.via);
+    if (!access.completion) note(access.footprint, access.kind, access.via);
   }
 
   void on_change(const Gate& gate) override {
@@ -102,7 +101,7 @@ class ValueLog final : public trace::Replay {
   void after_instruction(const Thread& thread, Flow, bool is_complete) override {
     const ir::Operation& op = *thread.site().op;
     if (!is_complete || step() < first_ || thread.id != thread_ || !op.regions.empty() ||
-        op.code == ir::OpCode::kConstant) {
+        op.code == ir::OpCode::arith_constant) {
       return;
     }
     const std::vector<ir::SourceLine>& frames = op.location.frames;

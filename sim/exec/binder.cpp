@@ -12,8 +12,7 @@ constexpr size_t kAlignment = 64;
 constexpr size_t kMaxFrameBytes = size_t{1} << 30;
 
 size_t size_class(bool is_ref, size_t bytes) {
-  return is_ref ? kRefClass
-                : (std::max<size_t>(bytes, 1) + kAlignment - 1) / kAlignment * kAlignment;
+  return is_ref ? kRefClass : ir::round_up(std::max<size_t>(bytes, 1), kAlignment);
 }
 
 Slot typed(Slot slot, ir::ElementType element, int64_t count) {
@@ -25,11 +24,14 @@ Slot typed(Slot slot, ir::ElementType element, int64_t count) {
 
 }  // namespace
 
-Binder::Binder(Program& program, std::vector<OpSet> op_sets)
-    : program_(program),
-      op_sets_(std::move(op_sets)),
+Binder::Binder(Program& program)
+    : part_index(program.parts.size()),
+      program_(program),
       liveness_(*program.module),
-      op_(&program.kernel) {}
+      op_(&program.kernel),
+      holders_(program.frame.slots) {
+  place(program.parts.emplace_back(Part{label()}).entry);
+}
 
 Binder::Slots Binder::slots(std::span<const ir::Value* const> values) const {
   Slots all;
@@ -75,6 +77,12 @@ Slot Binder::result(size_t index) {
   return slot;
 }
 
+Binder::Slots Binder::results() {
+  Slots all;
+  for (size_t i = 0; i < op_->results.size(); ++i) all.push_back(result(i));
+  return all;
+}
+
 void Binder::share(const ir::Value* value, Slot slot) {
   values_[value] = typed(slot, value->type.element, slot.count);
   if (liveness_.is_used(value)) ++holders_[slot.index];
@@ -90,9 +98,7 @@ Slot Binder::scalar_constant(ir::ElementType element, uint64_t bits) {
 }
 
 void Binder::bind(const ir::Operation& op) {
-  for (const OpSet& op_set : op_sets_) {
-    if (op_set(*this, op)) return;
-  }
+  if (define(op)) return;
   if (const ir::Attribute* reason = op.find("plsim.unsupported")) {
     throw Unsupported(std::string(reason->as_text()));
   }

@@ -9,16 +9,18 @@
 
 namespace plsim::sim {
 
-// Turns ops into a Program's instructions. It gives each value a slot, and reuses the slot after
-// the value's last use, so that a long kernel stays within the host's caches.
+// Turns ops into the instructions of one part of a Program. It gives each value a slot, and reuses
+// the slot after the value's last use, so that a long kernel stays within the host's caches.
 class Binder {
  public:
-  // Binds `op` and returns true, or returns false if it is not one of this set's ops.
-  using OpSet = std::function<bool(Binder&, const ir::Operation&)>;
   using Slots = std::vector<Slot>;
 
-  Binder(Program& program, std::vector<OpSet> op_sets);
+  // Adds a part, which starts with what is emitted next.
+  explicit Binder(Program& program);
+  virtual ~Binder() = default;
 
+  Part& part() const { return program_.parts[part_index]; }
+  const Liveness& liveness() const { return liveness_; }
   Program& program() const { return program_; }
   const semantics::Chip& chip() const { return program_.chip; }
 
@@ -29,6 +31,7 @@ class Binder {
   Slot operand(size_t index) const { return slot(op_->operands[index]); }
   std::optional<Slot> optional_operand(size_t group) const;
   Slot result(size_t index = 0);
+  Slots results();
   // A slot that is the current op's until it has been bound.
   Slot temporary(const ir::Type& type);
   // Makes `value` another name for `slot`.
@@ -58,6 +61,12 @@ class Binder {
   Label label();
   void place(Label label) { program_.labels[label.index] = program_.code.size(); }
 
+  const uint8_t part_index;
+
+ protected:
+  // Calls the function that ir/ops.def names for `op`, if this kind of core has the op.
+  virtual bool define(const ir::Operation& op) = 0;
+
  private:
   void bind(const ir::Operation& op);
   Slot allocate(const ir::Type& type);
@@ -65,7 +74,6 @@ class Binder {
   void release(const Slot& slot);
 
   Program& program_;
-  std::vector<OpSet> op_sets_;
   Liveness liveness_;
   const ir::Operation* op_;
   std::unordered_map<const ir::Value*, Slot>& values_ = program_.slots;

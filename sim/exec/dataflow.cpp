@@ -5,30 +5,12 @@
 namespace plsim::sim {
 namespace {
 
-using ir::OpCode;
-
-bool has_effect(const ir::Operation& op) {
-  switch (op.code) {
-    case OpCode::kUnknown:
-    case OpCode::kPrngBits:
-    case OpCode::kSemRead:
-    case OpCode::kGpuBarrierTest:
-    case OpCode::kAssumeMultiple:
-      return true;
-    default:
-      return op.results.empty() || !op.regions.empty() ||
-             ir::info(op.code).rule == ir::Rule::kAllocation;
-  }
-}
-
 // The allocation or parameter that a ref views, or null if only the run can tell.
 const ir::Value* root_of(const ir::Value* ref) {
-  while (!ref->is_argument && !ref->owner->operands.empty() && ref->owner->regions.empty() &&
-         ref->owner->operand_type(0).is_memref()) {
-    ref = ref->owner->operands[0];
-  }
-  const bool is_root =
-      ref->owner->code == OpCode::kFunc || ir::info(ref->owner->code).rule == ir::Rule::kAllocation;
+  while (!ref->is_argument && ref->owner->effects().views != 0)
+    ref = ref->owner->refs_in(ref->owner->effects().views)[0];
+  const bool is_root = ref->owner->code == ir::OpCode::func_func ||
+                       ref->owner->effects().has(ir::Effects::kAllocates);
   return is_root ? ref : nullptr;
 }
 
@@ -38,7 +20,7 @@ Liveness::Liveness(const ir::Operation& module) { visit_backward(module); }
 
 void Liveness::visit_backward(const ir::Operation& op) {
   const auto used = [&](const auto& result) { return is_used(result.get()); };
-  if (!has_effect(op) && std::none_of(op.results.begin(), op.results.end(), used)) {
+  if (op.effects().are_removable() && std::none_of(op.results.begin(), op.results.end(), used)) {
     dead_.insert(&op);
     return;
   }
@@ -61,36 +43,55 @@ std::span<const ir::Value* const> Liveness::dying_after(const ir::Operation& op)
   return found->second;
 }
 
-const ir::Value* written_ref(const ir::Operation& op) {
-  switch (op.code) {
-    case OpCode::kScalarStore:
-    case OpCode::kVectorStore:
-    case OpCode::kMaskedStore:
-    case OpCode::kStridedStore:
-    case OpCode::kGpuStore:
-    case OpCode::kGpuAtomic:
-    case OpCode::kGpuTmaLoad:
-    case OpCode::kGpuTmaStore:
-    case OpCode::kGpuAsyncStore:
-      return op.operands[1];
-    case OpCode::kEnqueueDma:
-      return op.optional(2);
-    case OpCode::kGpuWgmma:
-      return op.operands[0];
-    default:
-      return nullptr;
-  }
-}
-
 bool may_write(const ir::Operation& kernel, const ir::Value& ref) {
   bool writes = false;
   ir::walk(kernel, [&](const ir::Operation& op) {
-    if (const ir::Value* target = written_ref(op)) {
+    for (const ir::Value* target : op.refs_in(op.effects().writes)) {
       const ir::Value* root = root_of(target);
       writes |= !root || root == &ref;
     }
   });
   return writes;
+}
+
+ir::Effects effects_within(const ir::Operation& outer, const Liveness& liveness) {
+  ir::Effects all;
+  ir::walk(outer, [&](const ir::Operation& op) {
+    if (!liveness.is_dead(op)) all = all | op.effects();
+  });
+  return all;
+}
+
+std::vector<bool> steering_values(const ir::Operation& loop) {
+  const ir::Region &test = loop.regions[0], &body = loop.regions[1];
+  const ir::Operation &condition = *test.ops.back(), &yield = *body.ops.back();
+  std::unordered_map<const ir::Value*, const ir::Value*> passed;  // to each argument
+  for (size_t i = 0; i < test.arguments.size(); ++i)
+    passed[test.arguments[i].get()] = yield.operands[i];
+  for (size_t i = 0; i < body.arguments.size(); ++i)
+    passed[body.arguments[i].get()] = condition.operands[i + 1];
+
+  std::vector<const ir::Value*> pending = {condition.operands[0]};
+  const auto add_operands = [&](const ir::Operation& op) {
+    pending.insert(pending.end(), op.operands.begin(), op.operands.end());
+  };
+  ir::walk(loop, [&](const ir::Operation& op) {
+    if (&op != &loop && &op != &condition && &op != &yield && !op.effects().are_removable())
+      add_operands(op);
+  });
+  std::unordered_set<const ir::Value*> steering;
+  while (!pending.empty()) {
+    const ir::Value* value = pending.back();
+    pending.pop_back();
+    if (!steering.insert(value).second) continue;
+    if (!value->is_argument) add_operands(*value->owner);
+    if (const auto source = passed.find(value); source != passed.end())
+      pending.push_back(source->second);
+  }
+  std::vector<bool> steers;
+  steers.reserve(test.arguments.size());
+  for (const auto& argument : test.arguments) steers.push_back(steering.contains(argument.get()));
+  return steers;
 }
 
 }  // namespace plsim::sim

@@ -27,10 +27,14 @@ class Liveness {
   std::unordered_map<const ir::Operation*, std::vector<const ir::Value*>> dying_;
 };
 
-// The ref that `op` writes data to, or null.
-const ir::Value* written_ref(const ir::Operation& op);
-
 // Whether `kernel` may write through its parameter `ref`.
 bool may_write(const ir::Operation& kernel, const ir::Value& ref);
+
+// Of all the ops inside `outer` that run. Their groups of operands are mixed up.
+ir::Effects effects_within(const ir::Operation& outer, const Liveness& liveness);
+
+// For each value that a while loop carries: whether its condition, or anything that it does, can
+// depend on it. A count of tries that is only returned does not steer.
+std::vector<bool> steering_values(const ir::Operation& loop);
 
 }  // namespace plsim::sim

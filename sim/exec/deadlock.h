@@ -7,12 +7,9 @@
 namespace plsim::sim {
 
 // Reports who waits for how much of what, and what has arrived.
-void report_deadlock(Run& run, std::vector<Thread*> stuck);
+[[noreturn]] void halt_at_deadlock(Run& run, std::vector<Thread*> stuck);
 
-// "waits for 2 on `sem`, which holds 1".
-std::string describe_wait(const Thread& thread);
-
-// "4096 bytes" on a DMA semaphore, else "2".
-std::string amount_on(const Buffer& semaphores, int64_t amount);
+// For a thread that cannot move.
+Wait wait_of(const Thread& thread);
 
 }  // namespace plsim::sim

@@ -7,34 +7,33 @@
 namespace plsim::sim {
 namespace {
 
-std::string describe(const View::Overhang& overhang) {
-  const Range& range = overhang.range;
-  const std::string taken =
-      range.size == 1   ? fmt::format("index {}", range.start)
-      : range.step == 1 ? fmt::format("indices {} to {}", range.start, range.start + range.size - 1)
-                        : fmt::format("indices {} to {} in steps of {}", range.start,
-                                      advance(range.start, range.size - 1, range.step), range.step);
-  return fmt::format("{} of dimension {}, which has size {}", taken, overhang.axis, overhang.limit);
+// What is known of a kernel before it runs comes from the effects in ir/ops.def.
+void audit_effects(const Access& access) {
+  const ir::Effects& effects = access.site.op->effects();
+  const ir::Groups declared = access.kind == AccessKind::kRead ? effects.reads
+                              : access.via == Via::kSignal     ? effects.signals
+                                                               : effects.writes;
+  if (declared == 0 && !effects.has(ir::Effects::kSteers))
+    throw std::logic_error(access.site.op->name + " makes an access that its row does not declare");
 }
 
 }  // namespace
 
 const Finding& MemorySystem::report_out_of_bounds(const Site& site, const View& view,
-                                                  std::string_view verb) {
+                                                  std::optional<AccessKind> kind) {
   const Allocation& allocation = view.buffer->allocation;
-  return run_.findings.report({Kind::kOutOfBounds, site.op, &allocation}, [&] {
-    Finding finding{.message = fmt::format("an access leaves `{}`: it takes {}", allocation.name,
-                                           describe(view.overhang)),
-                    .places = {run_.place(site, fmt::format("{} `{}`", verb, allocation.name))},
-                    .help =
-                        "clamp the index or shorten the window; a select on the result does not "
-                        "keep the access from happening",
-                    .is_fatal = !view.buffer->data};
-    if (view.overhang.op) {
-      const Place window = run_.place({view.overhang.op, site.agent}, "takes the window");
-      if (window.lines != finding.places[0].lines) finding.places.push_back(window);
-    }
-    return finding;
+  return run_.findings.report({site.op, &allocation}, [&] {
+    const auto& [window, axis, range, limit] = view.overhang;
+    return AccessOutsideRef{
+        .ref = allocation.name,
+        .kind = kind,
+        .axis = axis,
+        .first = range.start,
+        .count = range.size,
+        .step = range.step,
+        .size = limit,
+        .access = run_.place(site),
+        .window = window ? std::optional(run_.place({window, site.agent})) : std::nullopt};
   });
 }
 
@@ -61,35 +60,36 @@ void MemorySystem::observe(const Access& access, Reach reach) {
     reach = access.kind == AccessKind::kRead ? Reach::kTilePadding : Reach::kInBounds;
   if (footprint.clipped && reach != Reach::kAnywhere &&
       (reach == Reach::kInBounds || footprint.beyond_padding)) {
-    const char* verb = access.kind == AccessKind::kRead ? "reads" : "writes";
-    if (report_out_of_bounds(access.site, access.view, verb).is_error) throw Halt();
+    if (report_out_of_bounds(access.site, access.view, access.kind).is_error()) throw Halt();
+  }
+  audit_effects(access);
+  if (Staging* staging = access.view.buffer->staging.get()) {
+    for (const Interval bytes : access.footprint.intervals())
+      staging->reach(bytes, access.kind != AccessKind::kRead);
   }
   if (access.view.layout != 0) check_layout(access);
-  if (access.kind == AccessKind::kWrite && access.via < Via::kLaunchEntry) evict_overlays(access);
+  if (access.kind == AccessKind::kWrite) evict_overlays(access);
   run_.notify(&Observer::on_access, access);
 }
 
 void MemorySystem::evict_overlays(const Access& write) {
   const Buffer& written = *write.view.buffer;
   for (const Allocation* allocation : written.allocation.overlays) {
-    Buffer& buffer = run_.buffer(*allocation, written.device, written.unit);
-    const View whole(buffer);
-    second_.resolve(whole);
-    observe({write.site, AccessKind::kWrite, Via::kReuse, write.timeline, whole, second_},
-            Reach::kAnywhere);
+    Buffer& buffer = run_.buffers.at(*allocation, written.device, written.unit);
+    hand_over(write.site, write.timeline, buffer, Boundary::kReuse);
     buffer.forget(kOverlaid);
   }
 }
 
 void MemorySystem::load(Thread& thread, const View& from, const Vector& to) {
-  ++run_.counters.loads;
+  ++run_.tally.counters.loads;
   announce(thread, from, AccessKind::kRead, Via::kThread, Reach::kInBounds, nullptr);
   read(first_, to, Fill::kUndefined, origins, thread.site());
 }
 
 void MemorySystem::store(Thread& thread, const Vector& from, const View& to, Via via,
                          const uint8_t* mask) {
-  ++run_.counters.stores;
+  ++run_.tally.counters.stores;
   first_.resolve(to);
   if (mask) first_.restrict_to(mask);
   observe({thread.site(), AccessKind::kWrite, via, thread.timeline, to, first_}, Reach::kInBounds);
@@ -109,10 +109,14 @@ uint64_t MemorySystem::digest(const View& from, const View& to) {
   return digest_of_copy(first_, second_);
 }
 
-void MemorySystem::hand_over(const Site& site, const Timeline& timeline, Buffer& buffer, Via via) {
-  const View whole(buffer);
-  first_.resolve(whole);
-  observe({site, AccessKind::kWrite, via, timeline, whole, first_}, Reach::kAnywhere);
+void MemorySystem::hand_over(const Site& site, const Timeline& timeline, const Buffer& buffer,
+                             Boundary boundary) {
+  run_.notify(&Observer::on_scope, ScopeChange{site, boundary, buffer, &timeline});
+}
+
+void MemorySystem::hand_over_at(Boundary boundary, const Buffer& buffer) {
+  hand_over({&run_.program.kernel, {.device = buffer.device}}, run_.devices[buffer.device].host,
+            buffer, boundary);
 }
 
 void MemorySystem::get(const Site& site, const View& from, const Vector& to) {
@@ -142,9 +146,10 @@ void MemorySystem::put(const Vector& from, const View& to) {
 }
 
 void MemorySystem::copy(const Site& site, const View& from, const View& to, Fill fill) {
-  ++run_.counters.copies;
-  run_.counters.bytes_copied += to.packed_bytes();
-  if (from.buffer->device != to.buffer->device) run_.counters.remote_bytes += to.packed_bytes();
+  ++run_.tally.counters.copies;
+  run_.tally.counters.bytes_copied += to.packed_bytes();
+  if (from.buffer->device != to.buffer->device)
+    run_.tally.counters.remote_bytes += to.packed_bytes();
   first_.resolve(from);
   second_.resolve(to);
   if (copy_directly(first_, second_)) return;
@@ -156,7 +161,7 @@ void MemorySystem::copy(const Site& site, const View& from, const View& to, Fill
 void MemorySystem::combine(const Site& site, const Vector& from, const View& to,
                            const semantics::AtomicKernel& kernel) {
   // Float sums depend on their order, so the explorer must try both.
-  if (ir::is_float(to.element)) run_.scheduler.touch(to.buffer->id);
+  if (ir::is_float(to.element)) run_.actors.touch(to.buffer->id);
   const Vector value = scratch_.reserve(from.count, to.element);
   get(site, to, value);
   kernel(value.data, from.data, from.count);
@@ -169,7 +174,7 @@ int64_t MemorySystem::cell(Thread& thread, const View& view) {
   if (view.in_bounds() && !view.parent) return view.offset;
   first_.resolve(view);
   if (!first_.clipped) return first_.stripes[0].memory;
-  report_out_of_bounds(thread.site(), view, "uses");
+  report_out_of_bounds(thread.site(), view, std::nullopt);
   throw Halt();
 }
 

@@ -28,7 +28,10 @@ class MemorySystem {
   // For `announce`: lets the race checker tell whether two unordered write-backs leave the same.
   uint64_t digest(const View& from, const View& to);
   // The whole of `buffer` changes hands.
-  void hand_over(const Site& site, const Timeline& timeline, Buffer& buffer, Via via);
+  void hand_over(const Site& site, const Timeline& timeline, const Buffer& buffer,
+                 Boundary boundary);
+  // The same, by its device as a whole.
+  void hand_over_at(Boundary boundary, const Buffer& buffer);
 
   // These move data that has been announced.
   void get(const Site& site, const View& from, const Vector& to);
@@ -50,7 +53,8 @@ class MemorySystem {
   void observe(const Access& access, Reach reach);
   void evict_overlays(const Access& write);
   void check_layout(const Access& access) const;
-  const Finding& report_out_of_bounds(const Site& site, const View& view, std::string_view verb);
+  const Finding& report_out_of_bounds(const Site& site, const View& view,
+                                      std::optional<AccessKind> kind);
 
   Run& run_;
   Footprint first_, second_;

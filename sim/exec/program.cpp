@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "ir/parser.h"
 #include "ir/verifier_rules.h"
 #include "semantics/rearrange.h"
 
@@ -67,16 +68,23 @@ int64_t passed_bytes(const ir::Type& type) {
   return ir::is_semaphore(type.element) ? type.count() * 4 : type.bytes();
 }
 
-Program::Program(const semantics::Chip& chip, std::unique_ptr<ir::Operation> module)
+Program::Program(const semantics::Chip& chip, std::string_view text)
     : chip(chip),
-      module(std::move(module)),
-      kernel(find_kernel(*this->module)),
+      text(std::make_shared<const std::string>(text)),
+      module(ir::parse(text)),
+      kernel(find_kernel(*module)),
       name((kernel.find("plsim.name") ? kernel.at("plsim.name") : kernel.at("sym_name")).as_text()),
-      hash(hash_ops(*this->module)),
+      hash(hash_ops(*module)),
       signature(read_signature(kernel)) {
+  if (const int64_t version = kernel.int_or("plsim.ir_version", 1); version > kIrVersion) {
+    throw BadInput(
+        fmt::format("the IR has version {}, and this plsim reads up to {}; upgrade plsim", version,
+                    kIrVersion));
+  }
   const auto add = [&](const ir::Type& type, std::string name) {
     Allocation& array = allocate(std::move(name), type, Allocation::Owner::kDevice, &kernel);
     array.outlives_launch = ir::is_semaphore(type.element);
+    uses_device_state |= array.outlives_launch;
     return &array;
   };
   for (const ir::Type& type : signature.inputs) {
@@ -93,12 +101,31 @@ Program::Program(const semantics::Chip& chip, std::unique_ptr<ir::Operation> mod
 
 Allocation& Program::allocate(std::string name, ir::Type type, Allocation::Owner owner,
                               const ir::Operation* op) {
-  const bool holds_data = ir::is_integer(type.element) || ir::is_float(type.element);
-  if (!holds_data && type.count() > kMaxGates)
+  if (!ir::is_number(type.element) && type.count() > kMaxGates)
     refuse(*op, "more than 65536 semaphores or barriers");
   ir::Shape padded = semantics::padded_to_tiles(type);
-  return allocations.emplace_back(Allocation{allocations.size(), std::move(name), std::move(type),
-                                             owner, op, std::move(padded)});
+  Allocation& allocation = allocations.emplace_back(Allocation{
+      allocations.size(), std::move(name), std::move(type), owner, op, std::move(padded)});
+  allocation.part = parts.empty() ? 0 : parts.size() - 1;
+  return allocation;
+}
+
+std::string_view space_name(const Program& program, const Allocation& allocation) {
+  switch (allocation.type.space()) {
+    case ir::MemorySpace::kMain:
+      return program.chip.is_tpu() ? "hbm" : "gmem";
+    case ir::MemorySpace::kVmem:
+      return "vmem";
+    case ir::MemorySpace::kSmem:
+      return "smem";
+    case ir::MemorySpace::kSemaphore:
+      return "semaphore";
+    case ir::MemorySpace::kRegisters:
+      return "registers";
+    case ir::MemorySpace::kOther:
+      break;
+  }
+  return "other";
 }
 
 void refuse(const ir::Operation& op, const std::string& reason) {

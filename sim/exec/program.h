@@ -17,6 +17,9 @@ class Engine;
 class Run;
 class Thread;
 
+// Of plsim's own ops and attributes. IR that does not state it has version 1.
+inline constexpr int64_t kIrVersion = 1;
+
 // Where a value lives in each thread's frame.
 struct Slot {
   size_t offset = 0;  // in bytes, or the index of a ref
@@ -82,19 +85,42 @@ struct MemoryDemand {
   std::vector<Part> parts;
 };
 
+// Two accesses that are in order need a fence between them as well, if they take these proxies.
+struct FenceRule {
+  Proxy fence() const { return later == Proxy::kGeneric ? earlier : later; }
+
+  Proxy earlier, later;
+  std::optional<ir::MemorySpace> space;  // where it holds, if not everywhere
+  bool spares_reads = false;             // as the earlier access
+  bool is_strict_only = false;
+};
+
+// What one kind of core runs in a launch. The parts share the arrays, and run side by side.
+struct Part {
+  Label entry;
+  std::function<std::unique_ptr<Engine>(Run&)> make_engine;
+};
+
 // A kernel, ready to run: flat code whose operands are already slots.
 struct Program : std::enable_shared_from_this<Program> {
-  Program(const semantics::Chip& chip, std::unique_ptr<ir::Operation> module);
+  // Parses and verifies the IR. Binders then add the parts.
+  Program(const semantics::Chip& chip, std::string_view text);
 
+  // It belongs to the newest part.
   Allocation& allocate(std::string name, ir::Type type, Allocation::Owner owner,
                        const ir::Operation* op);
+  std::span<Allocation* const> outputs() const {
+    return std::span(arrays).subspan(signature.inputs.size());
+  }
 
   const semantics::Chip& chip;
+  const std::shared_ptr<const std::string> text;
   std::unique_ptr<ir::Operation> module;
   const ir::Operation& kernel;
   std::string name;
   uint32_t hash = 0;  // of the ops, without their source lines
   Signature signature;
+  bool uses_device_state = false;  // semaphores that outlive the launch
   std::deque<Allocation> allocations;
   std::vector<Allocation*> arrays;  // inputs, then outputs; an aliased pair is one allocation
   std::vector<Instruction> code;
@@ -103,8 +129,12 @@ struct Program : std::enable_shared_from_this<Program> {
   // A slot holds its value from the end of the value's op, and is then given to others.
   std::unordered_map<const ir::Value*, Slot> slots;
   std::vector<MemoryDemand> memory_demands;
-  std::function<std::unique_ptr<Engine>(Run&)> make_engine;
+  std::vector<FenceRule> fence_rules;
+  std::vector<Part> parts;
 };
+
+// "hbm", "gmem", "vmem", ...
+std::string_view space_name(const Program& program, const Allocation& allocation);
 
 // Throws Unsupported, naming the op and its source line.
 [[noreturn]] void refuse(const ir::Operation& op, const std::string& reason);

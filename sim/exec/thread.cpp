@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "semantics/formats.h"
-#include "sim/exec/run.h"
+#include "sim/exec/undefined_values.h"
 
 namespace plsim::sim {
 
@@ -22,32 +22,32 @@ Thread::Thread(Run& run, uint64_t id, const Agent& agent)
     : Actor(id, false),
       run(run),
       agent(agent),
-      timeline(run.new_timeline()),
+      timeline(run.actors.new_timeline()),
       op_(&run.program.kernel) {}
 
-void Thread::start(size_t position) {
-  frame_ = run.take_frame();
+void Thread::start(std::optional<Label> position) {
+  frame_ = run.actors.take_frame();
   data_ = reinterpret_cast<std::byte*>(frame_->data.get());
-  position_ = position;
-  run.enlist(*this);
+  jump(position.value_or(run.program.parts[agent.part].entry));
+  run.actors.enlist(*this);
 }
 
 void Thread::advance() {
   if (gate_) {
-    run.scheduler.touch(gate_->id);
+    run.actors.touch(gate_->id);
     std::erase(std::exchange(gate_, nullptr)->waiters, this);
   }
   const Instruction* code = run.code;
   for (;;) {
     op_ = code[position_].op;
-    run.executed[position_] = 1;
+    run.tally.executed[position_] = 1;
     const Flow flow = code[position_].step(*this);
     if (flow == Flow::kPause) return;
     if (flow == Flow::kDone) break;
     if (flow == Flow::kNext) ++position_;
-    ++run.counters.ops;
+    ++run.tally.counters.ops;
   }
-  run.retire(*this, std::move(frame_));
+  run.actors.retire(*this, std::move(frame_));
   on_exit();
 }
 
@@ -63,19 +63,24 @@ bool Thread::await(Gate& gate, int64_t level) {
   awaited_level_ = level;
   gate.waiters.insert(std::ranges::upper_bound(gate.waiters, level, {}, &Thread::awaited_level),
                       this);
-  run.set_ready(*this, can_pass());
+  run.actors.set_ready(*this, can_pass());
   return false;
 }
 
 bool Thread::await_change() {
   if (await_turn()) return true;
-  run.park(*this);
+  run.actors.park(*this);
   return false;
 }
 
 Flow Thread::jump(Label target) {
   position_ = run.program.labels[target.index];
   return Flow::kJumped;
+}
+
+void Thread::fence(Proxy proxy) {
+  timeline.fence(proxy);
+  run.notify(&Observer::on_fence, site(), proxy);
 }
 
 void Thread::assign(const Slot& target, const Thread& from, const Slot& source) const {
@@ -98,9 +103,14 @@ int64_t load_integer(const std::byte* element, ir::ElementType type) {
 
 int64_t Thread::integer(const Slot& slot, std::string_view decides) const {
   if (tainted(slot) && *vector(slot).origins != kDefined) {
-    run.notify(&Observer::on_undefined_use, site(), *vector(slot).origins, decides);
+    report_undefined_decision(run, site(), *vector(slot).origins, decides);
   }
   return load_integer(data(slot), slot.element);
+}
+
+int Thread::checked_index(int64_t index, size_t count, std::string_view noun) const {
+  if (index >= 0 && static_cast<size_t>(index) < count) return static_cast<int>(index);
+  run.halt({op_}, NoSuchIndex{noun, index, count, run.place(site())});
 }
 
 void Thread::set_integer(const Slot& slot, int64_t value) const {

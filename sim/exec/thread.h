@@ -29,8 +29,8 @@ class Thread : public Actor {
  public:
   Thread(Run& run, uint64_t id, const Agent& agent);
 
-  // Takes a frame and becomes ready to run from `position` in the code.
-  void start(size_t position = 0);
+  // Takes a frame and becomes ready to run from `position`, or else from the start of its part.
+  void start(std::optional<Label> position = std::nullopt);
   void advance() override;
   Site site() const { return {op_, agent}; }
 
@@ -44,9 +44,12 @@ class Thread : public Actor {
 
   // A signed scalar on which something depends: `decides` says what, in case it is undefined.
   int64_t integer(const Slot& slot, std::string_view decides) const;
+  // Halts unless there is such a device, core or the like among `count`.
+  int checked_index(int64_t index, size_t count, std::string_view noun) const;
   void set_integer(const Slot& slot, int64_t value) const;
 
   Flow jump(Label target);
+  void fence(Proxy proxy);
 
   // An op that others can observe calls one of these first, and returns Flow::kPause if it gets
   // false. It runs again once the gate has reached the level and the scheduler picks the thread.
@@ -64,8 +67,11 @@ class Thread : public Actor {
   Agent agent;
   Timeline timeline;
   uint64_t transfers_started = 0;
-  // Of the while loop that it is in: see ops/control.cpp.
+  // Of the while loop that it is in (see ops/while_loop.cpp): how long it has polled in vain, and
+  // how many iterations in a row have come back to where they began.
   int64_t idleness = 0;
+  int64_t repeats = 0;
+  static constexpr int64_t kIdlenessOfARepeat = 1000;
 
  protected:
   virtual void on_exit() = 0;

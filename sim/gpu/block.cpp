@@ -22,7 +22,7 @@ void GpuThread::on_exit() {
   if (parent) {
     parent->warps_done.brought[0].join(timeline.release());
     ++parent->warps_done.level;
-    run.changed(parent->warps_done);
+    run.actors.changed(parent->warps_done);
     return;
   }
   block.exited.join(timeline.release());
@@ -30,9 +30,7 @@ void GpuThread::on_exit() {
   timeline.acquire(block.exited);
   const Site exit{&run.program.kernel, agent};
   for (const auto& buffer : block.buffers) {
-    if (buffer && buffer->data) run.memory.hand_over(exit, timeline, *buffer, Via::kBlockExit);
-    if (buffer && !buffer->data)
-      run.notify(&Observer::on_scope_end, exit, *buffer, Via::kBlockExit);
+    if (buffer) run.memory.hand_over(exit, timeline, *buffer, Boundary::kUnitExit);
   }
   if (--block.cluster.running == 0) block.cluster.engine.retire(block.cluster);
 }
@@ -40,9 +38,7 @@ void GpuThread::on_exit() {
 Cluster::~Cluster() {
   const auto destroy = [&](const std::vector<std::unique_ptr<Buffer>>& buffers) {
     for (const auto& buffer : buffers) {
-      if (!buffer) continue;
-      run.notify(&Observer::on_destroy, *buffer);
-      run.take_memory(-buffer->size);
+      if (buffer) run.buffers.retire(*buffer);
     }
   };
   for (const Block& block : blocks) {

@@ -3,12 +3,11 @@
 
 #include "ir/verifier_rules.h"
 #include "sim/gpu/block.h"
-#include "sim/gpu/op_sets.h"
+#include "sim/gpu/ops.h"
 
 namespace plsim::sim::gpu {
 namespace {
 
-using ir::OpCode;
 using Owner = Allocation::Owner;
 
 // Every op that asks for the barrier semaphore gets the same one.
@@ -21,30 +20,6 @@ Allocation& allocation_of(Program& program, const ir::Operation& op, Owner owner
       return earlier;
   }
   return program.allocate(std::string(op.at("name").as_text()), op.result_type(), owner, &op);
-}
-
-void bind_alloc(Binder& b, const ir::Operation& op) {
-  const ir::Type& type = op.result_type();
-  const std::string_view owner_name = op.at("owner").as_text();
-  const Owner owner = owner_name == "device"  ? Owner::kDevice
-                      : owner_name == "block" ? Owner::kUnit
-                                              : Owner::kThread;
-  ir::require(owner == Owner::kUnit || (owner == Owner::kDevice) == ir::is_semaphore(type.element),
-              "only semaphores belong to a device, and they cannot belong to a thread");
-  Allocation& allocation = allocation_of(b.program(), op, owner);
-  allocation.outlives_launch = op.int_or("persistent", 0) != 0;
-  ir::require(!allocation.outlives_launch || owner == Owner::kDevice,
-              "only the semaphores of a device can be persistent");
-  b.emit([&allocation, result = b.result()](Thread& t) {
-    if (allocation.owner != Owner::kThread) {
-      t.ref(result) = View(t.run.buffer(allocation, t.agent.device, t.agent.unit));
-      return;
-    }
-    if (self(t).parent) throw Unsupported("an accumulator in a warp");
-    auto& buffer = self(t).registers[allocation.index];
-    if (!buffer) buffer = t.run.make_buffer(allocation, t.agent.device, t.agent.unit);
-    t.ref(result) = View(*buffer);
-  });
 }
 
 // Whether JAX gives two allocations of a block the same SMEM, or the same barriers.
@@ -69,25 +44,66 @@ void claim(GpuThread& t, const Allocation& allocation) {
     if (!block.in_use[other.index] || !share_memory(allocation, other)) continue;
     block.in_use[other.index] = false;
     Buffer& buffer = *block.buffers[other.index];
-    if (!buffer.data) {
-      t.run.notify(&Observer::on_scope_end, t.site(), buffer, Via::kReuse);
-      continue;
-    }
-    t.run.memory.hand_over(t.site(), t.timeline, buffer, Via::kReuse);
+    t.run.memory.hand_over(t.site(), t.timeline, buffer, Boundary::kReuse);
     // In a cluster, a faster block may already have sent its part of the next round.
-    if (block.cluster.blocks.size() == 1) buffer.forget(kNeverWritten);
+    if (buffer.data && block.cluster.blocks.size() == 1) buffer.forget(kNeverWritten);
   }
   block.in_use[allocation.index] = true;
 }
 
-void bind_scope(Binder& b, const ir::Operation& op, const Kernel& kernel) {
+Binder::Slots captured_by(Binder& b, const ir::Operation& scope) {
+  std::set<const ir::Operation*> inside;
+  std::set<const ir::Value*> seen;
+  Binder::Slots slots;
+  ir::walk(scope, [&](const ir::Operation& op) {
+    inside.insert(&op);
+    for (const ir::Value* value : op.operands) {
+      if (!inside.contains(value->owner) && b.is_bound(value) && seen.insert(value).second)
+        slots.push_back(b.slot(value));
+    }
+  });
+  return slots;
+}
+
+}  // namespace
+
+// Names memory of the device, the block or the thread. plsim.enter_scope gives it its bytes.
+void plsim_alloc(WarpgroupBinder& b, const ir::Operation& op) {
+  const ir::Type& type = op.result_type();
+  const std::string_view owner_name = op.at("owner").as_text();
+  const Owner owner = owner_name == "device"  ? Owner::kDevice
+                      : owner_name == "block" ? Owner::kUnit
+                                              : Owner::kThread;
+  ir::require(owner == Owner::kUnit || (owner == Owner::kDevice) == ir::is_semaphore(type.element),
+              "only semaphores belong to a device, and they cannot belong to a thread");
+  Allocation& allocation = allocation_of(b.program(), op, owner);
+  allocation.outlives_launch = op.int_or("persistent", 0) != 0;
+  allocation.is_read_side_by_side = owner == Owner::kUnit;
+  b.program().uses_device_state |= allocation.outlives_launch;
+  ir::require(!allocation.outlives_launch || owner == Owner::kDevice,
+              "only the semaphores of a device can be persistent");
+  b.emit([&allocation, result = b.result()](Thread& t) {
+    if (allocation.owner != Owner::kThread) {
+      t.ref(result) = View(t.run.buffers.at(allocation, t.agent));
+      return;
+    }
+    if (self(t).parent) throw Unsupported("an accumulator in a warp");
+    auto& buffer = self(t).registers[allocation.index];
+    if (!buffer) buffer = t.run.buffers.make(allocation, t.agent.device, t.agent.unit);
+    t.ref(result) = View(*buffer);
+  });
+}
+
+// pl.run_scoped. A collective one is a barrier for the block.
+void plsim_enter_scope(WarpgroupBinder& b, const ir::Operation& op) {
+  const Kernel& kernel = *b.kernel;
   const bool meets = op.int_or("collective", 0) != 0 && kernel.warpgroups > 1;
   if (meets) {
     b.emit([](Thread& t) {
       Meeting& meeting = self(t).block.meeting;
       meeting.brought[self(t).block_meetings++ % 2].join(t.timeline.release());
       ++meeting.level;
-      t.run.changed(meeting);
+      t.run.actors.changed(meeting);
     });
   }
   b.emit([meets, refs = b.slots(op.operands), warpgroups = kernel.warpgroups](Thread& t) {
@@ -106,7 +122,9 @@ void bind_scope(Binder& b, const ir::Operation& op, const Kernel& kernel) {
   });
 }
 
-void bind_index(Binder& b, const ir::Operation& op, const Kernel& kernel) {
+// lax.axis_index.
+void plsim_index(WarpgroupBinder& b, const ir::Operation& op) {
+  const Kernel& kernel = *b.kernel;
   const std::string_view of = op.at("of").as_text();
   const size_t axis = op.at("axis").as_int();
   const auto emit = [&](auto index) {
@@ -123,7 +141,9 @@ void bind_index(Binder& b, const ir::Operation& op, const Kernel& kernel) {
   emit([&kernel, axis](const Agent& agent) { return kernel.cluster_index(agent.unit)[axis]; });
 }
 
-void bind_cluster_peer(Binder& b, const ir::Operation& op, const Kernel& kernel) {
+// plgpu.cluster_ref.
+void plsim_cluster_peer(WarpgroupBinder& b, const ir::Operation& op) {
+  const Kernel& kernel = *b.kernel;
   const int64_t axis = op.at("axis").as_int();
   ir::require(static_cast<size_t>(axis) < kernel.cluster.size(), "the cluster has no such axis");
   b.emit(
@@ -132,28 +152,14 @@ void bind_cluster_peer(Binder& b, const ir::Operation& op, const Kernel& kernel)
         if (view.buffer->allocation.owner != Owner::kUnit)
           throw Unsupported("a cluster's view of other than SMEM");
         const std::vector<int> line = kernel.blocks_along(view.buffer->unit, {axis});
-        const int peer = t.run.checked_index(t, t.integer(index, "which block is addressed"),
-                                             line.size(), "block of the cluster");
-        t.ref(result) = t.run.moved(view, t.agent.device, line[peer]);
+        const int peer = t.checked_index(t.integer(index, "which block is addressed"), line.size(),
+                                         "block of the cluster");
+        t.ref(result) = t.run.buffers.moved(view, t.agent.device, line[peer]);
       });
 }
 
-Binder::Slots captured_by(Binder& b, const ir::Operation& scope) {
-  std::set<const ir::Operation*> inside;
-  std::set<const ir::Value*> seen;
-  Binder::Slots slots;
-  ir::walk(scope, [&](const ir::Operation& op) {
-    inside.insert(&op);
-    for (const ir::Value* value : op.operands) {
-      if (!inside.contains(value->owner) && b.is_bound(value) && seen.insert(value).second)
-        slots.push_back(b.slot(value));
-    }
-  });
-  return slots;
-}
-
-// The warpgroup waits while four threads of its own run the region.
-void bind_warps(Binder& b, const ir::Operation& op) {
+// A warp mesh: the warpgroup waits while four threads of its own run the region.
+void plsim_warps(WarpgroupBinder& b, const ir::Operation& op) {
   ir::require(op.results.empty(), "warps return nothing");
   const Label body = b.label();
   const Label join = b.label();
@@ -169,7 +175,7 @@ void bind_warps(Binder& b, const ir::Operation& op) {
         parent.warps.push_back(std::make_unique<GpuThread>(t.run, parent.block, agent, &parent));
       GpuThread& warp = *parent.warps[index];
       warp.timeline.acquire(before);
-      warp.start(t.run.program.labels[body.index]);
+      warp.start(body);
       for (const Slot& slot : captured) warp.assign(slot, t, slot);
     }
     return t.jump(join);
@@ -183,31 +189,6 @@ void bind_warps(Binder& b, const ir::Operation& op) {
     t.timeline.acquire(self(t).warps_done.brought[0]);
     return Flow::kNext;
   });
-}
-
-}  // namespace
-
-bool bind_blocks(Binder& b, const ir::Operation& op, const Kernel& kernel) {
-  switch (op.code) {
-    case OpCode::kGpuAlloc:
-      bind_alloc(b, op);
-      break;
-    case OpCode::kGpuScope:
-      bind_scope(b, op, kernel);
-      break;
-    case OpCode::kGpuIndex:
-      bind_index(b, op, kernel);
-      break;
-    case OpCode::kGpuClusterPeer:
-      bind_cluster_peer(b, op, kernel);
-      break;
-    case OpCode::kGpuWarps:
-      bind_warps(b, op);
-      break;
-    default:
-      return false;
-  }
-  return true;
 }
 
 }  // namespace plsim::sim::gpu

@@ -23,19 +23,18 @@ void CommitGroups::landed(Run& run, int64_t number) {
 
 void CommitGroups::update_level(Run& run) {
   while (level < committed_ && group(level).in_flight == 0) ++level;
-  run.changed(*this);
+  run.actors.changed(*this);
 }
 
 Flow CommitGroups::wait(Thread& thread, int64_t pending, bool read_only) {
   const int64_t needed = committed_ - std::max<int64_t>(pending, 0);
   if (needed <= writes_acquired_) return Flow::kNext;
   if (!thread.await(*this, needed)) return Flow::kPause;
-  ++thread.run.counters.waits;
+  ++thread.run.tally.counters.waits;
   for (; reads_acquired_ < needed; ++reads_acquired_) {
     const Group& done = group(reads_acquired_);
     for (const CompletionPtr& read : done.reads) thread.timeline.witness(*read);
-    for (const CompletionPtr& write : done.writes)
-      write->near_miss = Completion::NearMiss::kOnlySourceAwaited;
+    for (const CompletionPtr& write : done.writes) write->near_miss = NearMiss::kOnlySourceAwaited;
   }
   for (; !read_only && writes_acquired_ < needed; ++writes_acquired_) {
     for (const CompletionPtr& write : groups_.front().writes) thread.timeline.witness(*write);

@@ -1,10 +1,9 @@
 #include "sim/gpu/block.h"
-#include "sim/gpu/op_sets.h"
+#include "sim/gpu/ops.h"
 
 namespace plsim::sim::gpu {
 namespace {
 
-using ir::OpCode;
 using semantics::AtomicKernel;
 
 // Empty for a plain copy.
@@ -49,8 +48,8 @@ struct TmaLoad {
       send(t, from, t.ref(target), barrier_of(t, group[0]));
     } else {
       for (int block : group) {
-        const View to =
-            axes.empty() ? t.ref(target) : t.run.moved(t.ref(target), t.agent.device, block);
+        const View to = axes.empty() ? t.ref(target)
+                                     : t.run.buffers.moved(t.ref(target), t.agent.device, block);
         send(t, share_of(from, rank, std::ssize(group)), share_of(to, rank, std::ssize(group)),
              barrier_of(t, leader_only ? group[0] : block));
       }
@@ -58,13 +57,13 @@ struct TmaLoad {
     if (leader_only && rank != 0) return Flow::kNext;
     Barrier& own = barrier_of(t, t.agent.unit);
     const int64_t bytes = t.ref(target).packed_bytes() * (leader_only ? std::ssize(group) : 1);
-    note_progress(t.run, own, own.arrive(t.site(), t.timeline.release(), bytes));
+    note_progress(t.run, t.site(), own, own.arrive(t.site(), t.timeline.release(), bytes));
     return Flow::kNext;
   }
 
   Barrier& barrier_of(Thread& t, int block) const {
-    return barrier_at(
-        t, axes.empty() ? t.ref(barrier) : t.run.moved(t.ref(barrier), t.agent.device, block));
+    return barrier_at(t, axes.empty() ? t.ref(barrier)
+                                      : t.run.buffers.moved(t.ref(barrier), t.agent.device, block));
   }
 
   void send(Thread& t, const View& from, const View& to, Barrier& counter) const {
@@ -72,15 +71,25 @@ struct TmaLoad {
     const CompletionPtr done = new Completion;
     run.memory.announce(t, from, AccessKind::kRead, Via::kTma, reach, done);
     run.memory.announce(t, to, AccessKind::kWrite, Via::kTma, Reach::kInBounds, done);
-    run.start_transfer(t, [from, to, done, fill = fill, site = t.site(), &run, &counter,
-                           held = self(t).hold_cluster()] {
+    run.actors.start_transfer(t, [from, to, done, fill = fill, site = t.site(), &run, &counter,
+                                  held = self(t).hold_cluster()] {
       run.memory.copy(site, from, to, fill);
-      note_progress(run, counter, counter.deliver(to.packed_bytes(), done));
+      note_progress(run, site, counter, counter.deliver(to.packed_bytes(), done));
     });
   }
 };
 
-void bind_tma_load(Binder& b, const ir::Operation& op, const Kernel& kernel) {
+// Every warp of a warpgroup executes a commit or a wait, each for the stores that it issued.
+CommitGroups* store_groups_of(Thread& t, size_t warp) {
+  if (warp == 0) return &self(t).store_groups();
+  return warp < self(t).warps.size() ? &self(t).warps[warp]->store_groups() : nullptr;
+}
+
+}  // namespace
+
+// plgpu.copy_gmem_to_smem: arrives at the barrier, whose phase lasts until the data has landed.
+void plsim_tma_load(WarpgroupBinder& b, const ir::Operation& op) {
+  const Kernel& kernel = *b.kernel;
   const std::string_view fill = op.at("fill").as_text();
   const std::string_view leader = op.find("leader") ? op.at("leader").as_text() : "";
   b.emit(TmaLoad{kernel, b.operand(0), b.operand(1), b.operand(2),
@@ -90,43 +99,48 @@ void bind_tma_load(Binder& b, const ir::Operation& op, const Kernel& kernel) {
                  leader == "partitioned", !leader.empty()});
 }
 
-void bind_tma_store(Binder& b, const ir::Operation& op) {
-  b.emit(
-      [source = b.operand(0), target = b.operand(1), reduction = reduction_of(b, op)](Thread& t) {
-        Run& run = t.run;
-        const View& from = t.ref(source);
-        for_each_copy(t, t.ref(target), [&](const View& to) {
-          const CompletionPtr read = new Completion;
-          const CompletionPtr written = new Completion;
-          run.memory.announce(t, from, AccessKind::kRead, Via::kTma, Reach::kInBounds, read);
-          run.memory.announce(
-              t, to, reduction ? AccessKind::kAtomic : AccessKind::kWrite, Via::kTma,
-              Reach::kAnywhere, written,
-              reduction || to.buffer->device != t.agent.device ? 0 : run.memory.digest(from, to));
-          CommitGroups& groups = self(t).store_groups();
-          run.start_transfer(t, [from, to, site = t.site(), group = groups.add(read, written),
-                                 &groups, &run, &reduction, held = self(t).hold_cluster()] {
-            if (reduction) {
-              Scratch scratch;
-              const Vector value = scratch.reserve(from.count(), from.element);
-              run.memory.get(site, from, value);
-              run.memory.combine(site, value, to, reduction);
-            } else {
-              run.memory.copy(site, from, to, Fill::kUndefined);
-            }
-            groups.landed(run, group);
-          });
-        });
+// plgpu.copy_smem_to_gmem: joins the thread's open group of stores.
+void plsim_tma_store(WarpgroupBinder& b, const ir::Operation& op) {
+  b.emit([source = b.operand(0), target = b.operand(1),
+          reduction = reduction_of(b, op)](Thread& t) {
+    Run& run = t.run;
+    const View& from = t.ref(source);
+    for_each_copy(t, t.ref(target), [&](const View& to) {
+      const CompletionPtr read = new Completion;
+      const CompletionPtr written = new Completion;
+      run.memory.announce(t, from, AccessKind::kRead, Via::kTma, Reach::kInBounds, read);
+      run.memory.announce(
+          t, to, reduction ? AccessKind::kAtomic : AccessKind::kWrite, Via::kTma, Reach::kAnywhere,
+          written,
+          reduction || to.buffer->device != t.agent.device ? 0 : run.memory.digest(from, to));
+      CommitGroups& groups = self(t).store_groups();
+      run.actors.start_transfer(t, [from, to, site = t.site(), group = groups.add(read, written),
+                                    &groups, &run, &reduction, held = self(t).hold_cluster()] {
+        if (reduction) {
+          Scratch scratch;
+          const Vector value = scratch.reserve(from.count(), from.element);
+          run.memory.get(site, from, value);
+          run.memory.combine(site, value, to, reduction);
+        } else {
+          run.memory.copy(site, from, to, Fill::kUndefined);
+        }
+        groups.landed(run, group);
       });
+    });
+  });
 }
 
-// Every warp of a warpgroup executes a commit or a wait, each for the stores that it issued.
-CommitGroups* store_groups_of(Thread& t, size_t warp) {
-  if (warp == 0) return &self(t).store_groups();
-  return warp < self(t).warps.size() ? &self(t).warps[warp]->store_groups() : nullptr;
+// plgpu.commit_smem_to_gmem_group.
+void plsim_commit_group(WarpgroupBinder& b, const ir::Operation&) {
+  b.emit([](Thread& t) {
+    for (int warp = 0; warp < kWarps; ++warp) {
+      if (CommitGroups* groups = store_groups_of(t, warp)) groups->commit(t.run);
+    }
+  });
 }
 
-void bind_wait_stores(Binder& b, const ir::Operation& op) {
+// plgpu.wait_smem_to_gmem: covers committed groups only, and if `read_only`, only their reads.
+void plsim_wait_stores(WarpgroupBinder& b, const ir::Operation& op) {
   for (int warp = 0; warp < kWarps; ++warp) {
     b.emit([warp, pending = op.at("pending").as_int(),
             read_only = op.at("read_only").as_int() != 0](Thread& t) {
@@ -136,7 +150,8 @@ void bind_wait_stores(Binder& b, const ir::Operation& op) {
   }
 }
 
-void bind_async_store(Binder& b, const ir::Operation& op) {
+// Sends a value to SMEM in the cluster, and counts on a barrier as a TMA load does.
+void plsim_async_store(WarpgroupBinder& b, const ir::Operation& op) {
   b.emit([source = b.operand(0), target = b.operand(1), barrier = b.operand(2),
           reduction = reduction_of(b, op)](Thread& t) {
     if (!t.await_turn()) return Flow::kPause;
@@ -147,44 +162,16 @@ void bind_async_store(Binder& b, const ir::Operation& op) {
     run.memory.announce(t, to, reduction ? AccessKind::kAtomic : AccessKind::kWrite,
                         Via::kAsyncStore, Reach::kInBounds, done);
     const auto kept = std::make_shared<Scratch>();
-    run.start_transfer(
+    run.actors.start_transfer(
         t, [to, done, kept, value = kept->hold(t.vector(source), source.element), site = t.site(),
             &run, &counter, &reduction, held = self(t).hold_cluster()] {
           reduction ? run.memory.combine(site, value, to, reduction) : run.memory.put(value, to);
-          note_progress(run, counter, counter.deliver(to.packed_bytes(), done));
+          note_progress(run, site, counter, counter.deliver(to.packed_bytes(), done));
         });
-    note_progress(run, counter, counter.arrive(t.site(), t.timeline.release(), to.packed_bytes()));
+    note_progress(run, t.site(), counter,
+                  counter.arrive(t.site(), t.timeline.release(), to.packed_bytes()));
     return Flow::kNext;
   });
-}
-
-}  // namespace
-
-bool bind_copies(Binder& b, const ir::Operation& op, const Kernel& kernel) {
-  switch (op.code) {
-    case OpCode::kGpuTmaLoad:
-      bind_tma_load(b, op, kernel);
-      break;
-    case OpCode::kGpuTmaStore:
-      bind_tma_store(b, op);
-      break;
-    case OpCode::kGpuAsyncStore:
-      bind_async_store(b, op);
-      break;
-    case OpCode::kGpuCommitGroup:
-      b.emit([](Thread& t) {
-        for (int warp = 0; warp < kWarps; ++warp) {
-          if (CommitGroups* groups = store_groups_of(t, warp)) groups->commit(t.run);
-        }
-      });
-      break;
-    case OpCode::kGpuWaitStores:
-      bind_wait_stores(b, op);
-      break;
-    default:
-      return false;
-  }
-  return true;
 }
 
 }  // namespace plsim::sim::gpu

@@ -7,11 +7,11 @@ namespace plsim::sim::gpu {
 template <class Visit>
 void GpuEngine::for_each_barrier_semaphore(Visit visit) {
   for (const Allocation& allocation : run_.program.allocations) {
-    if (!allocation.outlives_launch || allocation.op->code != ir::OpCode::kGpuAlloc) continue;
+    if (!allocation.outlives_launch || allocation.op->code != ir::OpCode::plsim_alloc) continue;
     for (size_t device = 0; device < run_.devices.size(); ++device) {
-      auto& counts = run_.devices[device].state.barrier_counts;
+      auto& counts = run_.devices[device].state.barriers;
       for (Semaphore& semaphore :
-           run_.buffer(allocation, static_cast<int>(device), -1).semaphores) {
+           run_.buffers.at(allocation, static_cast<int>(device), -1).semaphores) {
         visit(semaphore, counts,
               std::pair(kernel_.collective_id, static_cast<int>(semaphore.cell)));
       }
@@ -20,9 +20,8 @@ void GpuEngine::for_each_barrier_semaphore(Visit visit) {
 }
 
 void GpuEngine::start() {
-  for_each_barrier_semaphore([](Semaphore& semaphore, const auto& counts, auto key) {
-    if (const auto left = counts.find(key); left != counts.end()) semaphore.preset(left->second);
-  });
+  for_each_barrier_semaphore(
+      [](Semaphore& semaphore, const auto& counts, auto key) { semaphore.preset(counts.of(key)); });
   for (size_t device = 0; device < run_.devices.size(); ++device) {
     update(dispatchers_.emplace_back(*this, static_cast<int>(device),
                                      ir::element_count(kernel_.grid)));
@@ -30,17 +29,15 @@ void GpuEngine::start() {
 }
 
 void GpuEngine::finish() {
-  for_each_barrier_semaphore([](const Semaphore& semaphore, auto& counts, auto key) {
-    counts.erase(key);
-    if (semaphore.level != 0) counts[key] = semaphore.level;
-  });
+  for_each_barrier_semaphore(
+      [](const Semaphore& semaphore, auto& counts, auto key) { counts.set(key, semaphore.level); });
 }
 
 void GpuEngine::update(Dispatcher& dispatcher) {
-  if (ir::element_count(kernel_.grid) > kernel_.resident_clusters)
-    run_.scheduler.touch(dispatcher.id);
-  run_.set_ready(dispatcher, dispatcher.waiting.begin < dispatcher.waiting.end &&
-                                 std::ssize(dispatcher.resident) < kernel_.resident_clusters);
+  if (ir::element_count(kernel_.grid) > kernel_.resident_clusters) run_.actors.touch(dispatcher.id);
+  run_.actors.set_ready(dispatcher,
+                        dispatcher.waiting.begin < dispatcher.waiting.end &&
+                            std::ssize(dispatcher.resident) < kernel_.resident_clusters);
 }
 
 void GpuEngine::admit(Dispatcher& dispatcher) {
@@ -48,19 +45,22 @@ void GpuEngine::admit(Dispatcher& dispatcher) {
   const bool all_fit =
       waiting.end - waiting.begin + std::ssize(dispatcher.resident) <= kernel_.resident_clusters;
   const int64_t number =
-      all_fit || run_.choose(Choice::kNextBlock, 2) == 0 ? waiting.begin++ : --waiting.end;
+      all_fit || run_.actors.choose(Choice::kNextBlock, 2) == 0 ? waiting.begin++ : --waiting.end;
   Cluster& cluster =
       *(dispatcher.resident[number] = std::make_shared<Cluster>(run_, *this, dispatcher.device));
   const size_t allocations = run_.program.allocations.size();
   for (; cluster.running < kernel_.cluster_size(); ++cluster.running) {
-    ++run_.counters.grid_steps;
+    ++run_.tally.counters.grid_steps;
     Block& block = cluster.blocks.emplace_back(
         Block{cluster, static_cast<int>(number * kernel_.cluster_size() + cluster.running)});
     block.buffers.resize(allocations);
     block.in_use.resize(allocations);
     block.meeting.id = mix(dispatcher.id, block.number);
     for (; block.running < kernel_.warpgroups; ++block.running) {
-      const Agent agent{dispatcher.device, block.number, static_cast<int16_t>(block.running)};
+      const Agent agent{.device = dispatcher.device,
+                        .unit = block.number,
+                        .warpgroup = static_cast<int16_t>(block.running),
+                        .part = part_};
       GpuThread& thread =
           *block.warpgroups.emplace_back(std::make_unique<GpuThread>(run_, block, agent, nullptr));
       thread.registers.resize(allocations);
@@ -86,7 +86,7 @@ Buffer& GpuEngine::unit_buffer(const Allocation& allocation, int device, int uni
     Cluster& cluster = *dispatchers_[device].resident.at(unit / kernel_.cluster_size());
     buffer = &cluster.blocks[unit % kernel_.cluster_size()].buffers[allocation.index];
   }
-  if (!*buffer) *buffer = run_.make_buffer(allocation, device, unit);
+  if (!*buffer) *buffer = run_.buffers.make(allocation, device, unit);
   return **buffer;
 }
 
@@ -106,19 +106,13 @@ std::string GpuEngine::describe(const Agent& agent) const {
   return fmt::to_string(fmt::join(parts, ", "));
 }
 
-void GpuEngine::explain_deadlock(Finding& finding) const {
+void GpuEngine::explain(Deadlock& deadlock) const {
   int64_t waiting = 0;
   for (const Dispatcher& dispatcher : dispatchers_)
     waiting += dispatcher.waiting.end - dispatcher.waiting.begin;
   if (waiting == 0) return;
-  finding.notes.push_back(fmt::format(
-      "{} of the blocks cannot start: {} holds at most {} of this kernel's blocks at once, "
-      "and a waiting block keeps its place",
-      waiting * kernel_.cluster_size(), run_.program.chip.name,
-      kernel_.resident_clusters * kernel_.cluster_size()));
-  finding.help =
-      "blocks may wait for each other only if all of them are resident: launch no more "
-      "blocks than there are SMs, and loop over the work inside them";
+  deadlock.crowding = {run_.program.chip.name, waiting * kernel_.cluster_size(),
+                       kernel_.resident_clusters * kernel_.cluster_size()};
 }
 
 }  // namespace plsim::sim::gpu

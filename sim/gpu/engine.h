@@ -10,14 +10,15 @@ namespace plsim::sim::gpu {
 
 class GpuEngine final : public Engine {
  public:
-  GpuEngine(Run& run, const Kernel& kernel) : run_(run), kernel_(kernel) {}
+  GpuEngine(Run& run, const Kernel& kernel, uint8_t part)
+      : run_(run), kernel_(kernel), part_(part) {}
 
   void start() override;
   void finish() override;
   Buffer& unit_buffer(const Allocation& allocation, int device, int unit) override;
   std::string describe(const Agent& agent) const override;
   ir::Shape grid_index(const Agent& agent) const override { return kernel_.grid_index(agent.unit); }
-  void explain_deadlock(Finding& finding) const override;
+  void explain(Deadlock& deadlock) const override;
 
   // Makes room for another cluster.
   void retire(Cluster& cluster);
@@ -42,6 +43,7 @@ class GpuEngine final : public Engine {
 
   Run& run_;
   const Kernel& kernel_;
+  const uint8_t part_;
   std::deque<Dispatcher> dispatchers_;
   std::shared_ptr<Cluster> retired_;  // until its last thread's turn is over
   // A peer can signal a block's semaphores before the block starts, or after it has ended.

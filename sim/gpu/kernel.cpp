@@ -2,8 +2,7 @@
 
 #include "ir/verifier_rules.h"
 #include "sim/gpu/engine.h"
-#include "sim/gpu/op_sets.h"
-#include "sim/ops/op_sets.h"
+#include "sim/gpu/ops.h"
 
 namespace plsim::sim::gpu {
 namespace {
@@ -15,11 +14,20 @@ constexpr int64_t kMaxWarpgroupsPerBlock = 8;
 constexpr int64_t kMaxClusterSize = 16;
 constexpr int64_t kReservedSmemPerBlock = 1024;
 
-ir::Shape unravel(int64_t number, const ir::Shape& shape) {
-  ir::Shape index(shape.size());
-  for (size_t d = shape.size(); d-- > 0; number /= shape[d]) index[d] = number % shape[d];
-  return index;
-}
+// From PTX's rules for proxies. JAX's own kernels let TMA overwrite SMEM that they have read, and
+// mix multimem with plain accesses, with no fence; so only strict mode asks for those.
+const FenceRule kFenceRules[] = {
+    {.earlier = Proxy::kGeneric,
+     .later = Proxy::kAsync,
+     .space = ir::MemorySpace::kSmem,
+     .spares_reads = true},
+    {.earlier = Proxy::kGeneric,
+     .later = Proxy::kAsync,
+     .space = ir::MemorySpace::kSmem,
+     .is_strict_only = true},
+    {.earlier = Proxy::kGeneric, .later = Proxy::kAlias, .is_strict_only = true},
+    {.earlier = Proxy::kAlias, .later = Proxy::kGeneric, .is_strict_only = true},
+};
 
 ir::Shape read_extent(const ir::Operation& function, std::string_view name, int64_t limit) {
   const ir::Attribute* attribute = function.find(name);
@@ -68,9 +76,9 @@ Kernel::Kernel(Program& program)
   }
 }
 
-ir::Shape Kernel::grid_index(int block) const { return unravel(block / cluster_size(), grid); }
+ir::Shape Kernel::grid_index(int block) const { return ir::unravel(block / cluster_size(), grid); }
 ir::Shape Kernel::cluster_index(int block) const {
-  return unravel(block % cluster_size(), cluster);
+  return ir::unravel(block % cluster_size(), cluster);
 }
 
 std::vector<int> Kernel::blocks_along(int block, const ir::Shape& axes) const {
@@ -95,24 +103,21 @@ ir::Shape cluster_axes(const Kernel& kernel, const ir::Attribute& list) {
 }
 
 void compile(Program& program) {
-  const auto kernel = std::make_shared<const Kernel>(program);
-  const auto with_kernel = [&](auto op_set) -> Binder::OpSet {
-    return [&, op_set](Binder& b, const ir::Operation& op) { return op_set(b, op, *kernel); };
-  };
-  Binder binder(program,
-                op_sets_with({with_kernel(bind_blocks), with_kernel(bind_synchronisation),
-                              with_kernel(bind_copies), bind_accesses, bind_tensor_cores}));
+  WarpgroupBinder binder(program);
   Binder::Slots arguments;
   for (const auto& argument : program.kernel.regions[0].arguments)
     arguments.push_back(binder.temporary(argument->type));
   binder.emit([arguments](Thread& t) {
     for (size_t i = 0; i < arguments.size(); ++i) {
-      t.ref(arguments[i]) = View(t.run.buffer(*t.run.program.arrays[i], t.agent.device, -1));
+      t.ref(arguments[i]) = View(t.run.buffers.at(*t.run.program.arrays[i], t.agent.device, -1));
     }
   });
   binder.region(program.kernel.regions[0], arguments);
   binder.emit([](Thread&) { return Flow::kDone; });
-  program.make_engine = [kernel](Run& run) { return std::make_unique<GpuEngine>(run, *kernel); };
+  program.fence_rules.assign(std::begin(kFenceRules), std::end(kFenceRules));
+  binder.part().make_engine = [kernel = binder.kernel, part = binder.part_index](Run& run) {
+    return std::make_unique<GpuEngine>(run, *kernel, part);
+  };
 }
 
 }  // namespace plsim::sim::gpu

@@ -1,33 +1,14 @@
 #include <set>
 
 #include "sim/gpu/block.h"
-#include "sim/gpu/op_sets.h"
+#include "sim/gpu/ops.h"
 #include "sim/ops/semaphores.h"
 
 namespace plsim::sim::gpu {
 namespace {
 
-using ir::OpCode;
-
-Scope scope_of(const ir::Operation& op) {
-  return op.at("scope").as_text() == "gpu" ? Scope::kDevice : Scope::kSystem;
-}
-
-void bind_signal(Binder& b, const ir::Operation& op) {
-  b.emit([ref = b.operand(0), amount = b.operand(1), scope = scope_of(op),
-          fences_late = op.int_or("late_fence", 0) != 0](Thread& t) {
-    if (!t.await_turn()) return Flow::kPause;
-    const Epoch epoch = t.timeline.now();
-    Knowledge released = t.timeline.release();
-    // Older JAX fences after each of semaphore_signal_parallel's signals, too late for that one.
-    if (fences_late && t.run.options.strict) std::swap(released, self(t).last_release_fence);
-    const int64_t count = t.integer(amount, "how much is signalled");
-    for_each_copy(t, t.ref(ref), [&](const View& view) {
-      signal(t, semaphore_at(t, view), count, epoch, released, scope);
-    });
-    if (t.ref(ref).multicast) t.timeline.fence_alias_proxy();
-    return Flow::kNext;
-  });
+Visibility visibility_of(const ir::Operation& op) {
+  return op.at("scope").as_text() == "gpu" ? Visibility::kDevice : Visibility::kSystem;
 }
 
 // A cluster barrier's arrival reaches the blocks in line with this one along each group of axes.
@@ -41,45 +22,10 @@ std::set<int> blocks_reached(const Kernel& kernel, const Allocation& barriers, i
   return blocks;
 }
 
-void bind_arrive(Binder& b, const Kernel& kernel) {
-  b.emit([&kernel, ref = b.operand(0)](Thread& t) {
-    if (!t.await_turn()) return Flow::kPause;
-    ++t.run.counters.signals;
-    const View& view = t.ref(ref);
-    const Knowledge& released = t.timeline.release();
-    for (int block : blocks_reached(kernel, view.buffer->allocation, view.buffer->unit)) {
-      Barrier& barrier = barrier_at(t, t.run.moved(view, t.agent.device, block));
-      note_progress(t.run, barrier, barrier.arrive(t.site(), released));
-    }
-    return Flow::kNext;
-  });
-}
-
 void take_phase(Thread& t, Barrier& barrier) {
-  ++t.run.counters.waits;
-  t.run.notify(&Observer::on_barrier_wait, t.site(), barrier);
+  ++t.run.tally.counters.waits;
+  t.run.notify(&Observer::on_acquire, Synchronisation{t.site(), barrier});
   barrier.take_phase(t.site(), t.timeline);
-}
-
-void bind_barrier_wait(Binder& b) {
-  b.emit([ref = b.operand(0)](Thread& t) {
-    Barrier& barrier = barrier_at(t, t.ref(ref));
-    if (!t.await(barrier, barrier.phases_taken(t.agent) + 1)) return Flow::kPause;
-    take_phase(t, barrier);
-    return Flow::kNext;
-  });
-}
-
-void bind_barrier_test(Binder& b) {
-  b.emit([ref = b.operand(0), result = b.result()](Thread& t) {
-    Barrier& barrier = barrier_at(t, t.ref(ref));
-    if (!t.await_turn()) return Flow::kPause;
-    t.run.scheduler.touch(barrier.id);
-    const bool complete = barrier.level > barrier.phases_taken(t.agent);
-    if (complete) take_phase(t, barrier);
-    t.set_integer(result, complete ? 1 : 0);
-    return Flow::kNext;
-  });
 }
 
 }  // namespace
@@ -88,39 +34,82 @@ Barrier& barrier_at(Thread& t, const View& view) {
   return view.buffer->barriers[t.run.memory.cell(t, view)];
 }
 
-void note_progress(Run& run, Barrier& barrier, bool completed_phase) {
-  if (completed_phase) run.notify(&Observer::on_phase_complete, barrier);
-  run.changed(barrier);
+void note_progress(Run& run, const Site& site, Barrier& barrier, bool completed_phase) {
+  run.notify(&Observer::on_release,
+             Synchronisation{.site = site, .gate = barrier, .completes_phase = completed_phase});
+  run.actors.changed(barrier);
 }
 
-bool bind_synchronisation(Binder& b, const ir::Operation& op, const Kernel& kernel) {
-  switch (op.code) {
-    case OpCode::kGpuSignal:
-      bind_signal(b, op);
-      break;
-    case OpCode::kGpuWait:
-      b.emit([ref = b.operand(0), amount = b.operand(1),
-              decrement = op.at("decrement").as_int() != 0, scope = scope_of(op)](Thread& t) {
-        return wait(t, semaphore_at(t, t.ref(ref)), t.integer(amount, "how much is awaited"),
-                    decrement, scope);
-      });
-      break;
-    case OpCode::kGpuArrive:
-      bind_arrive(b, kernel);
-      break;
-    case OpCode::kGpuBarrierWait:
-      bind_barrier_wait(b);
-      break;
-    case OpCode::kGpuBarrierTest:
-      bind_barrier_test(b);
-      break;
-    case OpCode::kGpuCommitSmem:
-      b.emit([](Thread& t) { t.timeline.fence_async_proxy(); });
-      break;
-    default:
-      return false;
-  }
-  return true;
+// pl.semaphore_signal and plgpu's variants: releases all that the thread has done. A multicast
+// signal reaches every device, and is followed by an alias fence.
+void plsim_semaphore_signal(WarpgroupBinder& b, const ir::Operation& op) {
+  b.emit([ref = b.operand(0), amount = b.operand(1), visibility = visibility_of(op),
+          fences_late = op.int_or("late_fence", 0) != 0](Thread& t) {
+    if (!t.await_turn()) return Flow::kPause;
+    const Epoch epoch = t.timeline.now();
+    Knowledge released = t.timeline.release();
+    // Older JAX fences after each of semaphore_signal_parallel's signals, too late for that one.
+    if (fences_late && t.run.options.strict) std::swap(released, self(t).last_release_fence);
+    const int64_t count = t.integer(amount, "how much is signalled");
+    for_each_copy(t, t.ref(ref), [&](const View& view) {
+      signal(t, semaphore_at(t, view), count, epoch, released, visibility);
+    });
+    if (t.ref(ref).multicast) t.fence(Proxy::kAlias);
+    return Flow::kNext;
+  });
+}
+
+// pl.semaphore_wait: acquires the signals that make up the amount, as far as its scope reaches.
+void plsim_semaphore_wait(WarpgroupBinder& b, const ir::Operation& op) {
+  b.emit([ref = b.operand(0), amount = b.operand(1), decrement = op.at("decrement").as_int() != 0,
+          visibility = visibility_of(op)](Thread& t) {
+    return wait(t, semaphore_at(t, t.ref(ref)), t.integer(amount, "how much is awaited"), decrement,
+                visibility);
+  });
+}
+
+// plgpu.barrier_arrive: releases all that the thread has done to the open phase.
+void plsim_barrier_arrive(WarpgroupBinder& b, const ir::Operation&) {
+  const Kernel& kernel = *b.kernel;
+  b.emit([&kernel, ref = b.operand(0)](Thread& t) {
+    if (!t.await_turn()) return Flow::kPause;
+    ++t.run.tally.counters.signals;
+    const View& view = t.ref(ref);
+    const Knowledge& released = t.timeline.release();
+    for (int block : blocks_reached(kernel, view.buffer->allocation, view.buffer->unit)) {
+      Barrier& barrier = barrier_at(t, t.run.buffers.moved(view, t.agent.device, block));
+      note_progress(t.run, t.site(), barrier, barrier.arrive(t.site(), released));
+    }
+    return Flow::kNext;
+  });
+}
+
+// plgpu.barrier_wait: acquires the arrivals and copies of the first phase that it has not taken.
+void plsim_barrier_wait(WarpgroupBinder& b, const ir::Operation&) {
+  b.emit([ref = b.operand(0)](Thread& t) {
+    Barrier& barrier = barrier_at(t, t.ref(ref));
+    if (!t.await(barrier, barrier.phases_taken(t.agent) + 1)) return Flow::kPause;
+    take_phase(t, barrier);
+    return Flow::kNext;
+  });
+}
+
+// plgpu.barrier_test: as a wait if that would pass at once, and else nothing.
+void plsim_barrier_test(WarpgroupBinder& b, const ir::Operation&) {
+  b.emit([ref = b.operand(0), result = b.result()](Thread& t) {
+    Barrier& barrier = barrier_at(t, t.ref(ref));
+    if (!t.await_turn()) return Flow::kPause;
+    t.run.actors.touch(barrier.id);
+    const bool complete = barrier.level > barrier.phases_taken(t.agent);
+    if (complete) take_phase(t, barrier);
+    t.set_integer(result, complete ? 1 : 0);
+    return Flow::kNext;
+  });
+}
+
+// plgpu.commit_smem.
+void plsim_commit_smem(WarpgroupBinder& b, const ir::Operation&) {
+  b.emit([](Thread& t) { t.fence(Proxy::kAsync); });
 }
 
 }  // namespace plsim::sim::gpu

@@ -1,11 +1,9 @@
 #include "sim/gpu/block.h"
-#include "sim/gpu/op_sets.h"
+#include "sim/gpu/ops.h"
 #include "sim/ops/product.h"
 
 namespace plsim::sim::gpu {
 namespace {
-
-using ir::OpCode;
 
 Product product_of(Binder& b, const ir::Operation& op, semantics::MatrixUnit unit) {
   const ir::Type& a = op.operand_type(1);
@@ -55,14 +53,17 @@ void start_wgmma(GpuThread& t, const Product& product, const View& accumulator, 
     multiply(run, site, product, registers ? held_value : run.memory.borrow(site, a_view, left),
              run.memory.borrow(site, b, right), accumulator);
     t.tensor_queue.pop_front();
-    if (!t.tensor_queue.empty()) run.set_ready(*t.tensor_queue.front(), true);
+    if (!t.tensor_queue.empty()) run.actors.set_ready(*t.tensor_queue.front(), true);
     t.wgmmas.landed(run, group);
   };
-  t.tensor_queue.push_back(&run.start_transfer(t, land, !t.tensor_queue.empty()));
+  t.tensor_queue.push_back(&run.actors.start_transfer(t, land, !t.tensor_queue.empty()));
   t.wgmmas.commit(run);
 }
 
-void bind_wgmma(Binder& b, const ir::Operation& op) {
+}  // namespace
+
+// plgpu.wgmma: starts accumulator += a * b. One thread's run in order.
+void plsim_wgmma(WarpgroupBinder& b, const ir::Operation& op) {
   if (b.chip().generation != 9) throw Unsupported("only Hopper has wgmma");
   b.emit([product = product_of(b, op, semantics::MatrixUnit::kWgmma), accumulator = b.operand(0),
           a = b.operand(1), rhs = b.operand(2)](Thread& t) {
@@ -74,29 +75,20 @@ void bind_wgmma(Binder& b, const ir::Operation& op) {
   });
 }
 
-}  // namespace
+// plgpu.wgmma_wait.
+void plsim_wait_wgmma(WarpgroupBinder& b, const ir::Operation& op) {
+  b.emit([pending = op.at("pending").as_int()](Thread& t) {
+    return self(t).wgmmas.wait(t, pending, false);
+  });
+}
 
-bool bind_tensor_cores(Binder& b, const ir::Operation& op) {
-  switch (op.code) {
-    case OpCode::kGpuWgmma:
-      bind_wgmma(b, op);
-      break;
-    case OpCode::kGpuWaitWgmma:
-      b.emit([pending = op.at("pending").as_int()](Thread& t) {
-        return self(t).wgmmas.wait(t, pending, false);
-      });
-      break;
-    case OpCode::kGpuMma:
-      b.emit([product = product_of(b, op, semantics::MatrixUnit::kMma), accumulator = b.operand(0),
-              a = b.operand(1), rhs = b.operand(2), result = b.result()](Thread& t) {
-        t.assign(result, t, accumulator);
-        product.accumulate(t.run, t.vector(a), t.vector(rhs), t.vector(result));
-      });
-      break;
-    default:
-      return false;
-  }
-  return true;
+// plgpu.mma: accumulator + a * b, all in registers.
+void plsim_mma(WarpgroupBinder& b, const ir::Operation& op) {
+  b.emit([product = product_of(b, op, semantics::MatrixUnit::kMma), accumulator = b.operand(0),
+          a = b.operand(1), rhs = b.operand(2), result = b.result()](Thread& t) {
+    t.assign(result, t, accumulator);
+    product.accumulate(t.run, t.vector(a), t.vector(rhs), t.vector(result));
+  });
 }
 
 }  // namespace plsim::sim::gpu

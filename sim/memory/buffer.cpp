@@ -1,12 +1,10 @@
 #include "sim/memory/buffer.h"
 
-#include <fmt/ranges.h>
-
 namespace plsim::sim {
 namespace {
 
-template <class Cell>
-void make_cells(std::vector<Cell>& cells, const Buffer& buffer, const Cell& initial) {
+template <class Element>
+void make_cells(std::vector<Element>& cells, const Buffer& buffer, const Element& initial) {
   cells.assign(buffer.size, initial);
   for (int64_t i = 0; i < buffer.size; ++i) {
     cells[i].id = mix(buffer.id, i);
@@ -38,12 +36,8 @@ Buffer::Buffer(const Allocation& allocation, int device, int unit, size_t serial
   }
 }
 
-std::string Allocation::element_name(int64_t cell) const {
-  const ir::Shape& shape = type.shape;
-  if (ir::element_count(shape) <= 1) return name;
-  ir::Shape index(shape.size());
-  for (size_t d = shape.size(); d-- > 0; cell /= shape[d]) index[d] = cell % shape[d];
-  return fmt::format("{}[{}]", name, fmt::join(index, ", "));
+Cell Allocation::cell(int64_t position) const {
+  return {name, type.count() <= 1 ? ir::Shape() : ir::unravel(position, type.shape)};
 }
 
 }  // namespace plsim::sim

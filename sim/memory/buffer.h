@@ -7,21 +7,12 @@
 
 #include "ir/operation.h"
 #include "semantics/host_threads.h"
-#include "sim/memory/interval_map.h"
+#include "sim/memory/staging.h"
+#include "sim/report/facts.h"
 #include "sim/sync/barrier.h"
 #include "sim/sync/semaphore.h"
 
 namespace plsim::sim {
-
-// Why an element is undefined. Memory starts with one of the causes named here; the first read
-// trades it for a number of its own, which also says where that read was (see Origins).
-using Origin = uint8_t;
-inline constexpr Origin kDefined = 0;
-inline constexpr Origin kNeverWritten = 1;
-inline constexpr Origin kOverhang = 2;
-inline constexpr Origin kNotFetched = 3;
-inline constexpr Origin kOverlaid = 4;  // by another group of its RefUnion
-inline constexpr Origin kFirstTraced = 5;
 
 // What is known about a buffer before the launch runs.
 struct Allocation {
@@ -40,8 +31,11 @@ struct Allocation {
   std::vector<const Allocation*> overlays;
   bool takes_room = true;  // only the largest group of a union does
 
-  // "name[1, 2]" for the element at a row-major position.
-  std::string element_name(int64_t cell) const;
+  bool is_read_side_by_side = false;  // by several threads, each taking some columns
+  uint8_t part = 0;                   // of the program, whose cores own it
+
+  // The element at a row-major position.
+  Cell cell(int64_t position) const;
 };
 
 // A row-major array, or an array of semaphores or barriers.
@@ -56,6 +50,11 @@ struct Buffer {
     if (backlog) backlog->finish();
   }
 
+  // Call before using `data` with no access that says where.
+  void load_all() const {
+    if (staging) staging->reach({0, size}, false);
+  }
+
   const Allocation& allocation;
   const int device;
   const int unit;
@@ -63,6 +62,7 @@ struct Buffer {
   const int64_t size;
   const uint64_t id;  // the same in every run
   std::unique_ptr<std::byte[]> owned;
+  std::unique_ptr<Staging> staging;  // then it holds the data
   std::byte* data = nullptr;
   IntervalMap<Origin> undefined;
   IntervalMap<int> written_layouts;  // of a RefUnion: the layout of each byte's last write
@@ -70,5 +70,21 @@ struct Buffer {
   std::vector<Barrier> barriers;
   std::unique_ptr<semantics::Backlog> backlog;  // of an accumulator: sums that host threads owe it
 };
+
+// Each is null if the gate is something else.
+inline const Semaphore* as_semaphore(const Gate& gate) {
+  return gate.buffer && gate.buffer->barriers.empty() ? static_cast<const Semaphore*>(&gate)
+                                                      : nullptr;
+}
+inline const Barrier* as_barrier(const Gate& gate) {
+  return gate.buffer && !gate.buffer->barriers.empty() ? static_cast<const Barrier*>(&gate)
+                                                       : nullptr;
+}
+
+// These two are for a gate that has a buffer.
+inline Cell cell_of(const Gate& gate) { return gate.buffer->allocation.cell(gate.cell); }
+inline bool counts_bytes(const Gate& gate) {
+  return gate.buffer->allocation.type.element == ir::ElementType::kDmaSemaphore;
+}
 
 }  // namespace plsim::sim

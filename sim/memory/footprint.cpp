@@ -16,7 +16,7 @@ namespace {
 // The axis along which memory is closest together, so that stripes are as solid as they can be.
 size_t innermost(const View& view) {
   size_t inner = view.axes.size() - 1;
-  for (size_t d = inner; d-- > 0;) {
+  for (size_t d = inner; d-- > (view.taken ? 1 : 0);) {
     const Axis& axis = view.axes[d];
     if (axis.size > 1 && axis.stride > 0 &&
         (view.axes[inner].size == 1 || axis.stride < view.axes[inner].stride)) {
@@ -59,12 +59,25 @@ void Footprint::resolve(const View& view) {
         (axis.size == 1 || axis.stride == dense_stride) && axis.begin <= 0 && axis.end >= axis.size;
     dense_stride = advance(0, dense_stride, axis.size);
   }
-  if (dense || view.axes.empty()) {
+  if (view.taken) {
+    walk_list(view, value_strides, line);
+  } else if (dense || view.axes.empty()) {
     line.stride = element_bytes;
     line.count = count;
     add_line(view, line);
   } else {
     walk(view, 0, innermost(view), value_strides, line);
+  }
+}
+
+void Footprint::walk_list(const View& view, const int64_t* value_strides, Line line) {
+  const size_t inner = innermost(view);
+  for (const int64_t index : *view.taken) {
+    if (const Interval valid = clip(view.axes[0], {index, 1}); valid.begin < valid.end) {
+      line.offset = advance(view.offset, index, view.axes[0].stride);
+      walk(view, 1, inner, value_strides, line);
+    }
+    line.value += value_strides[0];
   }
 }
 

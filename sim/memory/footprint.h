@@ -50,6 +50,7 @@ class Footprint {
  private:
   struct Line;
 
+  void walk_list(const View& view, const int64_t* value_strides, Line line);
   void walk(const View& view, size_t axis, size_t inner, const int64_t* value_strides, Line line);
   void add_line(const View& view, Line line);
   void add_row(const View& view, int64_t row, Range columns, Line line);

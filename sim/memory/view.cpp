@@ -42,7 +42,10 @@ int64_t View::count() const {
 
 bool View::in_bounds() const {
   const auto whole = [](const Axis& axis) { return axis.begin <= 0 && axis.end >= axis.size; };
-  return !outside && std::all_of(axes.begin(), axes.end(), whole);
+  if (!taken) return !outside && std::all_of(axes.begin(), axes.end(), whole);
+  const auto exists = [&](int64_t index) { return index >= axes[0].begin && index < axes[0].end; };
+  return !outside && std::all_of(axes.begin() + 1, axes.end(), whole) &&
+         std::ranges::all_of(*taken, exists);
 }
 
 bool View::is_dense() const {
@@ -69,6 +72,18 @@ void View::slice(std::span<const Range> ranges, const ir::Operation* op, bool wi
     axis = {range.size, advance(0, range.step, axis.stride), rebased(axis.begin, range),
             rebased(axis.end, range), rebased(axis.padded_end, range)};
   }
+}
+
+void View::take(std::vector<int64_t> indices, const ir::Operation* op) {
+  Axis& axis = axes[0];
+  for (int64_t& index : indices) {
+    index = std::clamp(index, -kFar, kFar);
+    if (index < 0 || index >= axis.size) overhang = {op, 0, {index, 1}, axis.size};
+  }
+  axis.begin = std::max<int64_t>(axis.begin, 0);
+  if (axis.end > axis.size) axis.end = axis.padded_end = axis.size;
+  axis.size = std::ssize(indices);
+  taken = std::make_shared<const std::vector<int64_t>>(std::move(indices));
 }
 
 void View::pad(std::span<const int64_t> shape) {

@@ -46,6 +46,9 @@ struct View {
   void slice(std::span<const Range> ranges, const ir::Operation* op, bool within_parent = true);
   // Reads may then reach up to `shape`, and get undefined values beyond the present end.
   void pad(std::span<const int64_t> shape);
+  // Along the first axis, as a gather or scatter does. They may repeat, and be out of bounds. The
+  // view can then only be accessed.
+  void take(std::vector<int64_t> indices, const ir::Operation* op);
   void drop_axis(size_t axis);
   void transpose(std::span<const int64_t> permutation);
   void reshape(std::span<const int64_t> shape);
@@ -61,9 +64,10 @@ struct View {
   int64_t offset = 0;
   PerAxis<Axis> axes;
   std::shared_ptr<const View> parent;
-  bool outside = false;         // a dropped axis was out of bounds
-  bool beyond_padding = false;  // and not only in padding
-  bool is_padded = false;       // by pad, and not to whole tiles
+  std::shared_ptr<const std::vector<int64_t>> taken;  // the indices along the first axis, if listed
+  bool outside = false;                               // a dropped axis was out of bounds
+  bool beyond_padding = false;                        // and not only in padding
+  bool is_padded = false;                             // by pad, and not to whole tiles
   // On a GPU: whose copy of the buffer is meant, if not the one above.
   std::optional<int64_t> peer;
   bool multicast = false;

@@ -6,7 +6,7 @@
 #include "semantics/rearrange.h"
 #include "semantics/reduction.h"
 #include "sim/exec/run.h"
-#include "sim/ops/op_sets.h"
+#include "sim/ops/ops.h"
 
 namespace plsim::sim {
 namespace {
@@ -20,7 +20,7 @@ constexpr size_t kMaxOperands = 16;
 void absorb(const Thread& t, OpCode code, const Slots& operands, const Vector& result) {
   const Slot& first = operands[0];
   const uint64_t deciding =
-      code == OpCode::kAndI ? 0 : ~uint64_t{0} >> (64 - ir::bit_width(first.element));
+      code == OpCode::arith_andi ? 0 : ~uint64_t{0} >> (64 - ir::bit_width(first.element));
   for (const Slot& operand : operands) {
     const Vector side = t.vector(operand);
     for (int64_t i = 0; i < result.count; ++i) {
@@ -32,11 +32,20 @@ void absorb(const Thread& t, OpCode code, const Slots& operands, const Vector& r
   result.settle();
 }
 
-void bind_elementwise(Binder& b, const ir::Operation& op) {
+// Spreads undefinedness from the reduced elements to their result.
+semantics::Rearrangement collapse(const ir::Shape& shape, const ir::Shape& dimensions) {
+  ir::Shape kept = shape;
+  for (int64_t dimension : dimensions) kept[dimension] = 1;
+  return semantics::Rearrangement::broadcast(kept, shape).reversed();
+}
+
+}  // namespace
+
+// A result is undefined wherever an operand is.
+void elementwise_op(Binder& b, const ir::Operation& op) {
   const Slots operands = b.slots(op.operands);
   if (operands.size() > kMaxOperands) throw Unsupported("more than 16 operands");
-  Slots results;
-  for (size_t i = 0; i < op.results.size(); ++i) results.push_back(b.result(i));
+  const Slots results = b.results();
   b.emit([=, kernel = semantics::elementwise_kernel(b.chip(), op), code = op.code](Thread& t) {
     std::array<const void*, kMaxOperands> inputs;
     std::array<void*, 2> outputs;
@@ -54,19 +63,13 @@ void bind_elementwise(Binder& b, const ir::Operation& op) {
     for (const Slot& result : results) {
       for (const Slot& operand : operands) t.vector(result).taint_by(t.vector(operand));
     }
-    if (code == OpCode::kAndI || code == OpCode::kOrI)
+    if (code == OpCode::arith_andi || code == OpCode::arith_ori)
       absorb(t, code, operands, t.vector(results[0]));
   });
 }
 
-// Spreads undefinedness from the reduced elements to their result.
-semantics::Rearrangement collapse(const ir::Shape& shape, const ir::Shape& dimensions) {
-  ir::Shape kept = shape;
-  for (int64_t dimension : dimensions) kept[dimension] = 1;
-  return semantics::Rearrangement::broadcast(kept, shape).reversed();
-}
-
-void bind_reduce(Binder& b, const ir::Operation& op) {
+// jnp.sum, jnp.max and the like, combined with an accumulator.
+void vector_multi_reduction(Binder& b, const ir::Operation& op) {
   const ir::Shape dimensions = op.at("reduction_dims").as_ints();
   const semantics::Combiner combiner = semantics::combiner_named(op.at("kind").as_text());
   b.emit([kernel = semantics::reduce_kernel(b.chip(), combiner, op.operand_type(0), dimensions),
@@ -79,7 +82,8 @@ void bind_reduce(Binder& b, const ir::Operation& op) {
   });
 }
 
-void bind_reduce_index(Binder& b, const ir::Operation& op) {
+// jnp.argmax and jnp.argmin.
+void tpu_reduce_index(Binder& b, const ir::Operation& op) {
   const int64_t axis = op.at("axis").as_int();
   const std::string_view kind = op.at("kind").as_text();
   ir::require(kind == "arg_max" || kind == "arg_min", "the kind must be arg_max or arg_min");
@@ -91,39 +95,6 @@ void bind_reduce_index(Binder& b, const ir::Operation& op) {
     t.tainted(result) = false;
     if (t.tainted(source)) spread.apply_maximum(t.vector(source).origins, t.vector(result).taint());
   });
-}
-
-void bind_assume_multiple(Binder& b, const ir::Operation& op) {
-  const int64_t multiple = op.at("multiple").as_int();
-  ir::require(multiple > 0, "the multiple must be positive");
-  const Slot value = b.operand(0);
-  b.share(op.results[0].get(), value);
-  if (value.count != 1) return;  // on a vector, the promise is about runs of neighbours
-  b.emit([=](Thread& t) {
-    if (t.tainted(value)) return;
-    t.run.notify(&Observer::on_promised_multiple, t.site(),
-                 load_integer(t.data(value), value.element), multiple);
-  });
-}
-
-}  // namespace
-
-bool bind_arithmetic(Binder& b, const ir::Operation& op) {
-  switch (op.code) {
-    case OpCode::kReduce:
-      bind_reduce(b, op);
-      break;
-    case OpCode::kReduceIndex:
-      bind_reduce_index(b, op);
-      break;
-    case OpCode::kAssumeMultiple:
-      bind_assume_multiple(b, op);
-      break;
-    default:
-      if (!ir::is_elementwise(op.code)) return false;
-      bind_elementwise(b, op);
-  }
-  return true;
 }
 
 }  // namespace plsim::sim

@@ -4,8 +4,8 @@
 #include "ir/verifier_rules.h"
 #include "semantics/formats.h"
 #include "semantics/rearrange.h"
-#include "sim/exec/thread.h"
-#include "sim/ops/op_sets.h"
+#include "sim/exec/run.h"
+#include "sim/ops/ops.h"
 
 namespace plsim::sim {
 namespace {
@@ -53,7 +53,9 @@ void emit_pattern(Binder& b, const ir::Type& type, Bytes pattern, const ir::Shap
   });
 }
 
-void bind_constant(Binder& b, const ir::Operation& op) {
+}  // namespace
+
+void arith_constant(Binder& b, const ir::Operation& op) {
   const ir::Attribute& value = op.at("value");
   const ir::Type& type = op.result_type();
   if (value.kind == ir::Attribute::Kind::kNumber) {
@@ -68,7 +70,8 @@ void bind_constant(Binder& b, const ir::Operation& op) {
   emit_pattern(b, type, std::move(bytes), is_splat ? ir::Shape() : type.shape);
 }
 
-void bind_iota(Binder& b, const ir::Operation& op) {
+// lax.broadcasted_iota.
+void tpu_iota(Binder& b, const ir::Operation& op) {
   const ir::Type& type = op.result_type();
   const int64_t dimension = op.at("dimensions").as_ints()[0];
   ir::Shape from(type.rank(), 1);
@@ -82,20 +85,11 @@ void bind_iota(Binder& b, const ir::Operation& op) {
   emit_pattern(b, type, std::move(bytes), from);
 }
 
-}  // namespace
-
-bool bind_constants(Binder& b, const ir::Operation& op) {
-  switch (op.code) {
-    case ir::OpCode::kConstant:
-      bind_constant(b, op);
-      break;
-    case ir::OpCode::kIota:
-      bind_iota(b, op);
-      break;
-    default:
-      return false;
-  }
-  return true;
+// The device's row-major position in the mesh.
+void tpu_device_id(Binder& b, const ir::Operation&) {
+  b.emit([result = b.result()](Thread& t) {
+    t.set_integer(result, t.run.devices[t.agent.device].id);
+  });
 }
 
 }  // namespace plsim::sim

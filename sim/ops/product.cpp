@@ -27,7 +27,7 @@ Product::Product(const semantics::Chip& chip, const semantics::MatmulSpec& spec,
 
 void Product::accumulate(Run& run, const Vector& lhs, const Vector& rhs,
                          const Vector& accumulator) const {
-  run.counters.matmul_flops += 2 * batch_ * spec_.m * spec_.n * spec_.k;
+  run.tally.counters.matmul_flops += 2 * batch_ * spec_.m * spec_.n * spec_.k;
   for (int64_t i = 0; i < batch_; ++i) {
     const int64_t a = i * spec_.m * spec_.k;
     const int64_t b = i * spec_.k * spec_.n;
@@ -47,7 +47,7 @@ void Product::accumulate(Run& run, const Vector& lhs, const Vector& rhs,
 
 void Product::defer(Run& run, const Vector& lhs, const Vector& rhs, std::byte* accumulator,
                     semantics::Backlog& backlog) const {
-  run.counters.matmul_flops += 2 * spec_.m * spec_.n * spec_.k;
+  run.tally.counters.matmul_flops += 2 * spec_.m * spec_.n * spec_.k;
   const auto copy = [](const Vector& value, ir::ElementType element) {
     return std::vector(value.data, value.data + value.count * ir::storage_bytes(element));
   };

@@ -1,15 +1,24 @@
 #include "sim/ops/rearrangements.h"
 
 #include "sim/exec/thread.h"
-#include "sim/ops/op_sets.h"
+#include "sim/ops/ops.h"
 
 namespace plsim::sim {
-namespace {
 
-using ir::OpCode;
 using semantics::Rearrangement;
 
-void bind_select(Binder& b) {
+void emit_rearrangement(Binder& b, const Rearrangement& plan, const Slot& from, const Slot& to) {
+  b.emit([=](Thread& t) {
+    plan.apply(t.data(from), t.data(to), to.width);
+    t.tainted(to) = t.tainted(from);
+    if (!t.tainted(from)) return;
+    plan.apply(t.vector(from).origins, t.vector(to).origins, 1);
+    t.vector(to).settle();
+  });
+}
+
+// jnp.where: an element is as defined as its mask and the side that it picks.
+void arith_select(Binder& b, const ir::Operation&) {
   const Slot mask = b.operand(0);
   const Slot on_true = b.operand(1);
   const Slot on_false = b.operand(2);
@@ -42,7 +51,8 @@ void bind_select(Binder& b) {
   });
 }
 
-void bind_bitcast(Binder& b, const ir::Operation& op) {
+// pltpu.bitcast: where the widths differ, a wide element is made of neighbouring rows.
+void tpu_bitcast(Binder& b, const ir::Operation& op) {
   const ir::Type& from = op.operand_type(0);
   const ir::Type& to = op.result_type();
   if (ir::bit_width(from.element) == ir::bit_width(to.element))
@@ -65,7 +75,42 @@ void bind_bitcast(Binder& b, const ir::Operation& op) {
   });
 }
 
-void bind_concatenate(Binder& b, const ir::Operation& op) {
+void arith_bitcast(Binder& b, const ir::Operation& op) { tpu_bitcast(b, op); }
+
+void vector_broadcast(Binder& b, const ir::Operation& op) {
+  emit_rearrangement(b, Rearrangement::broadcast(op.operand_type(0).shape, op.result_type().shape),
+                     b.operand(0), b.result());
+}
+
+void vector_shape_cast(Binder& b, const ir::Operation& op) {
+  b.share(op.results[0].get(), b.operand(0));
+}
+
+void tpu_reshape(Binder& b, const ir::Operation& op) { vector_shape_cast(b, op); }
+
+void vector_extract(Binder& b, const ir::Operation& op) {
+  const ir::Shape position = op.at("static_position").as_ints();
+  const ir::Shape ones(position.size(), 1);
+  emit_rearrangement(b, Rearrangement::slice(op.operand_type(0).shape, position, ones, ones),
+                     b.operand(0), b.result());
+}
+
+void vector_extract_strided_slice(Binder& b, const ir::Operation& op) {
+  const Rearrangement plan =
+      Rearrangement::slice(op.operand_type(0).shape, op.at("offsets").as_ints(),
+                           op.at("sizes").as_ints(), op.at("strides").as_ints());
+  emit_rearrangement(b, plan, b.operand(0), b.result());
+}
+
+void vector_transpose(Binder& b, const ir::Operation& op) {
+  const ir::Shape order = op.at("permutation").as_ints();
+  emit_rearrangement(b, Rearrangement::transpose(op.operand_type(0).shape, order), b.operand(0),
+                     b.result());
+}
+
+void tpu_transpose(Binder& b, const ir::Operation& op) { vector_transpose(b, op); }
+
+void tpu_concatenate(Binder& b, const ir::Operation& op) {
   const int64_t dimension = op.at("dimension").as_int();
   std::vector<std::pair<Slot, Rearrangement>> parts;
   int64_t offset = 0;
@@ -83,7 +128,8 @@ void bind_concatenate(Binder& b, const ir::Operation& op) {
   });
 }
 
-void bind_rotate(Binder& b, const ir::Operation& op) {
+// pltpu.roll.
+void tpu_dynamic_rotate(Binder& b, const ir::Operation& op) {
   const semantics::Roll roll{op.result_type().shape, op.at("dimension").as_int(),
                              op.int_or("stride", 0), op.int_or("stride_dimension", 0)};
   b.emit([roll, source = b.operand(0), amount = b.operand(1), result = b.result()](Thread& t) {
@@ -95,8 +141,8 @@ void bind_rotate(Binder& b, const ir::Operation& op) {
   });
 }
 
-// Indices wrap around, as the dialect's definition says.
-void bind_gather(Binder& b, const ir::Operation& op) {
+// jnp.take_along_axis. Indices wrap around, as the dialect's definition says.
+void tpu_dynamic_gather(Binder& b, const ir::Operation& op) {
   const int64_t dimension = op.at("dimensions").as_ints()[0];
   const int64_t size = op.operand_type(0).shape[dimension];
   const int64_t taken = op.result_type().shape[dimension];
@@ -113,71 +159,6 @@ void bind_gather(Binder& b, const ir::Operation& op) {
     }
     to.taint_by(t.vector(indices));
   });
-}
-
-Rearrangement plan_of(const ir::Operation& op) {
-  const ir::Shape& from = op.operand_type(0).shape;
-  switch (op.code) {
-    case OpCode::kBroadcast:
-      return Rearrangement::broadcast(from, op.result_type().shape);
-    case OpCode::kExtract: {
-      const ir::Shape position = op.at("static_position").as_ints();
-      const ir::Shape ones(position.size(), 1);
-      return Rearrangement::slice(from, position, ones, ones);
-    }
-    case OpCode::kExtractSlice:
-      return Rearrangement::slice(from, op.at("offsets").as_ints(), op.at("sizes").as_ints(),
-                                  op.at("strides").as_ints());
-    default:
-      return Rearrangement::transpose(from, op.at("permutation").as_ints());
-  }
-}
-
-}  // namespace
-
-void emit_rearrangement(Binder& b, const Rearrangement& plan, const Slot& from, const Slot& to) {
-  b.emit([=](Thread& t) {
-    plan.apply(t.data(from), t.data(to), to.width);
-    t.tainted(to) = t.tainted(from);
-    if (!t.tainted(from)) return;
-    plan.apply(t.vector(from).origins, t.vector(to).origins, 1);
-    t.vector(to).settle();
-  });
-}
-
-bool bind_rearrangements(Binder& b, const ir::Operation& op) {
-  switch (op.code) {
-    case OpCode::kShapeCast:
-    case OpCode::kTpuReshape:
-      b.share(op.results[0].get(), b.operand(0));
-      break;
-    case OpCode::kBroadcast:
-    case OpCode::kExtract:
-    case OpCode::kExtractSlice:
-    case OpCode::kTranspose:
-    case OpCode::kTpuTranspose:
-      emit_rearrangement(b, plan_of(op), b.operand(0), b.result());
-      break;
-    case OpCode::kScalarBitcast:
-    case OpCode::kBitcast:
-      bind_bitcast(b, op);
-      break;
-    case OpCode::kSelect:
-      bind_select(b);
-      break;
-    case OpCode::kConcatenate:
-      bind_concatenate(b, op);
-      break;
-    case OpCode::kRotate:
-      bind_rotate(b, op);
-      break;
-    case OpCode::kGather:
-      bind_gather(b, op);
-      break;
-    default:
-      return false;
-  }
-  return true;
 }
 
 }  // namespace plsim::sim

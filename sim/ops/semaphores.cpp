@@ -1,6 +1,7 @@
 #include "sim/ops/semaphores.h"
 
 #include "sim/exec/run.h"
+#include "sim/ops/ops.h"
 
 namespace plsim::sim {
 
@@ -9,22 +10,40 @@ Semaphore& semaphore_at(Thread& t, const View& view) {
 }
 
 void signal(Thread& t, Semaphore& semaphore, int64_t amount, Epoch epoch, const Knowledge& released,
-            Scope scope) {
-  t.run.notify(&Observer::on_signal, t.site(), semaphore, scope);
-  ++t.run.counters.signals;
+            Visibility visibility) {
+  ++t.run.tally.counters.signals;
   semaphore.signal(static_cast<int32_t>(amount), t.site(), epoch, released,
                    semaphore.buffer->device != t.agent.device);
-  t.run.changed(semaphore);
+  t.run.notify(&Observer::on_release, Synchronisation{t.site(), semaphore, visibility});
+  t.run.actors.changed(semaphore);
 }
 
-Flow wait(Thread& t, Semaphore& semaphore, int64_t amount, bool decrement, Scope scope) {
+Flow wait(Thread& t, Semaphore& semaphore, int64_t amount, bool decrement, Visibility visibility) {
   if (amount < 0) throw Unsupported("a wait for a negative amount");
   if (!t.await(semaphore, amount)) return Flow::kPause;
-  ++t.run.counters.waits;
-  semaphore.wait(t.timeline, amount, decrement, scope);
-  if (scope == Scope::kDevice) t.run.notify(&Observer::on_narrow_wait, t.site(), semaphore);
-  if (decrement) t.run.changed(semaphore);
+  ++t.run.tally.counters.waits;
+  t.run.notify(&Observer::on_acquire, Synchronisation{t.site(), semaphore, visibility});
+  semaphore.wait(t.timeline, amount, decrement, visibility);
+  if (decrement) t.run.actors.changed(semaphore);
   return Flow::kNext;
+}
+
+// pl.semaphore_read: gives a count that the semaphore has had, and acquires the signals in it. The
+// scheduler may pick an older one that the thread cannot rule out, unless the thread is spinning.
+void tpu_sem_read(Binder& b, const ir::Operation&) {
+  // As observed on a TPU v4. Other generations differ, so kernels can rely only on zero or not.
+  constexpr int64_t kBytesPerDmaUnit = 512;
+  b.emit([ref = b.operand(0), result = b.result()](Thread& t) {
+    Semaphore& semaphore = semaphore_at(t, t.ref(ref));
+    if (!t.await_turn()) return Flow::kPause;
+    t.run.actors.touch(semaphore.id);
+    const size_t counts = t.idleness > 0 ? 1 : semaphore.readable_counts(t.timeline);
+    const size_t age = t.run.actors.choose(Choice::kStaleness, counts);
+    t.run.notify(&Observer::on_acquire, Synchronisation{t.site(), semaphore});
+    const int64_t unit = counts_bytes(semaphore) ? kBytesPerDmaUnit : 1;
+    t.set_integer(result, (semaphore.read(t.timeline, age) + unit - 1) / unit);
+    return Flow::kNext;
+  });
 }
 
 }  // namespace plsim::sim

@@ -9,9 +9,9 @@ Semaphore& semaphore_at(Thread& thread, const View& view);
 
 // Needs the thread's turn.
 void signal(Thread& thread, Semaphore& semaphore, int64_t amount, Epoch epoch,
-            const Knowledge& released, Scope scope = Scope::kSystem);
+            const Knowledge& released, Visibility visibility = Visibility::kSystem);
 
 Flow wait(Thread& thread, Semaphore& semaphore, int64_t amount, bool decrement = true,
-          Scope scope = Scope::kSystem);
+          Visibility visibility = Visibility::kSystem);
 
 }  // namespace plsim::sim

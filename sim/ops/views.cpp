@@ -1,11 +1,9 @@
 #include "ir/verifier_rules.h"
 #include "sim/exec/run.h"
-#include "sim/ops/op_sets.h"
+#include "sim/ops/ops.h"
 
 namespace plsim::sim {
 namespace {
-
-using ir::OpCode;
 
 // The result is the operand's view after `change`.
 template <class Change>
@@ -15,7 +13,10 @@ void derive(Binder& b, Change change) {
   });
 }
 
-void bind_slice(Binder& b, const ir::Operation& op) {
+}  // namespace
+
+// ref.at[...]. A window may hang over the edge: only an access can be out of bounds.
+void tpu_memref_slice(Binder& b, const ir::Operation& op) {
   const ir::Shape& shape = op.result_type().shape;
   const Binder::Slots starts = b.slots(op.group(1));
   const Binder::Slots sizes = b.slots(std::span(op.operands).subspan(1 + starts.size()));
@@ -29,14 +30,16 @@ void bind_slice(Binder& b, const ir::Operation& op) {
       const int64_t size =
           shape[d] == ir::kDynamic ? t.integer(*next_size++, "the size of a window") : shape[d];
       if (size < 0 || (size > INT32_MAX && shape[d] == ir::kDynamic))
-        t.run.checked_index(t, size, INT32_MAX, "window size");
+        t.checked_index(size, INT32_MAX, "window size");
       ranges[d] = {t.integer(starts[d], "an address"), size, steps[d]};
     }
     view.slice({ranges, shape.size()}, &op, within_parent);
   });
 }
 
-void bind_squeeze(Binder& b, const ir::Operation& op) {
+void plsim_slice(Binder& b, const ir::Operation& op) { tpu_memref_slice(b, op); }
+
+void tpu_memref_squeeze(Binder& b, const ir::Operation& op) {
   const ir::Shape& from = op.operand_type(0).shape;
   const ir::Shape& to = op.result_type().shape;
   std::vector<size_t> dropped;  // from the back, so that each index stays valid
@@ -53,14 +56,15 @@ void bind_squeeze(Binder& b, const ir::Operation& op) {
   });
 }
 
-void bind_reshape(Binder& b, const ir::Operation& op) {
+void tpu_memref_reshape(Binder& b, const ir::Operation& op) {
   const ir::Type& to = op.result_type();
   if (to.is_dynamic() || op.operand_type(0).is_dynamic())
     throw Unsupported("a reshape of a ref of dynamic size");
   derive(b, [&to](Thread&, View& view) { view.reshape(to.shape); });
 }
 
-void bind_ref_bitcast(Binder& b, const ir::Operation& op) {
+// ref.bitcast, which pairs rows as tpu.bitcast does.
+void tpu_memref_bitcast(Binder& b, const ir::Operation& op) {
   const ir::ElementType from = op.operand_type(0).element;
   const ir::ElementType to = op.result_type().element;
   if (from == ir::ElementType::kI1 || to == ir::ElementType::kI1)
@@ -68,7 +72,19 @@ void bind_ref_bitcast(Binder& b, const ir::Operation& op) {
   derive(b, [to](Thread&, View& view) { view.bitcast(to); });
 }
 
-void bind_alias(Binder& b, const ir::Operation& op) {
+void tpu_memref_pad(Binder& b, const ir::Operation& op) {
+  derive(b, [&shape = op.result_type().shape](Thread&, View& view) { view.pad(shape); });
+}
+
+void memref_memory_space_cast(Binder& b, const ir::Operation& op) {
+  b.share(op.results[0].get(), b.operand(0));
+}
+
+void tpu_annotate(Binder& b, const ir::Operation& op) {
+  b.share(op.results[0].get(), b.operand(0));
+}
+
+void plsim_alias(Binder& b, const ir::Operation& op) {
   derive(b, [&type = op.result_type(), offset = op.at("offset").as_int(),
              layout = op.at("layout").as_int()](Thread&, View& view) {
     view.reinterpret(type, offset);
@@ -76,7 +92,7 @@ void bind_alias(Binder& b, const ir::Operation& op) {
   });
 }
 
-void bind_swizzle(Binder& b, const ir::Operation& op) {
+void plsim_swizzle(Binder& b, const ir::Operation& op) {
   const int64_t bytes = op.at("bytes").as_int();
   ir::require(bytes == 16 || bytes == 32 || bytes == 64 || bytes == 128,
               "a swizzle has 16, 32, 64 or 128 bytes");
@@ -88,53 +104,21 @@ void bind_swizzle(Binder& b, const ir::Operation& op) {
   });
 }
 
-}  // namespace
+void plsim_transpose(Binder& b, const ir::Operation& op) {
+  derive(b,
+         [order = op.at("permutation").as_ints()](Thread&, View& view) { view.transpose(order); });
+}
 
-bool bind_views(Binder& b, const ir::Operation& op) {
-  switch (op.code) {
-    case OpCode::kRefSlice:
-    case OpCode::kGpuSlice:
-      bind_slice(b, op);
-      break;
-    case OpCode::kRefSpaceCast:
-    case OpCode::kRefAnnotate:
-      b.share(op.results[0].get(), b.operand(0));
-      break;
-    case OpCode::kRefSqueeze:
-      bind_squeeze(b, op);
-      break;
-    case OpCode::kRefPad:
-      derive(b, [&shape = op.result_type().shape](Thread&, View& view) { view.pad(shape); });
-      break;
-    case OpCode::kRefReshape:
-      bind_reshape(b, op);
-      break;
-    case OpCode::kRefBitcast:
-      bind_ref_bitcast(b, op);
-      break;
-    case OpCode::kGpuAlias:
-      bind_alias(b, op);
-      break;
-    case OpCode::kGpuSwizzle:
-      bind_swizzle(b, op);
-      break;
-    case OpCode::kGpuTranspose:
-      derive(b, [order = op.at("permutation").as_ints()](Thread&, View& view) {
-        view.transpose(order);
-      });
-      break;
-    case OpCode::kGpuMulticast:
-      derive(b, [](Thread&, View& view) { view.multicast = true; });
-      break;
-    case OpCode::kGpuRemote:
-      derive(b, [peer = b.operand(1)](Thread& t, View& view) {
-        view.peer = t.integer(peer, "which device is addressed");
-      });
-      break;
-    default:
-      return false;
-  }
-  return true;
+// plgpu.multicast_ref.
+void plsim_multicast(Binder& b, const ir::Operation&) {
+  derive(b, [](Thread&, View& view) { view.multicast = true; });
+}
+
+// plgpu.remote_ref.
+void plsim_remote(Binder& b, const ir::Operation&) {
+  derive(b, [peer = b.operand(1)](Thread& t, View& view) {
+    view.peer = t.integer(peer, "which device is addressed");
+  });
 }
 
 }  // namespace plsim::sim

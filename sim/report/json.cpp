@@ -19,17 +19,18 @@ json::object line_json(const ir::SourceLine& at) {
   return {{"file", at.file}, {"line", at.line}, {"column", at.column}};
 }
 
-json::object place_json(const Place& place) {
+json::object place_json(const Wording::Step& place) {
   return {{"what", place.what}, {"who", place.who}, {"stack", array_of(place.lines, line_json)}};
 }
 
 json::object finding_json(const Finding& finding) {
   return {{"kind", std::string(name(finding.kind))},
-          {"severity", finding.is_error ? "error" : "warning"},
+          {"severity", finding.is_error() ? "error" : "warning"},
           {"kernel", finding.kernel},
+          {"buffer", finding.buffer},
           {"message", finding.message},
           {"places", array_of(finding.places, place_json)},
-          {"notes", json::value_from(finding.notes)},
+          {"notes", json::value_from(notes_of(finding))},
           {"help", finding.help},
           {"count", finding.count},
           {"schedule", finding.schedule},
@@ -67,6 +68,9 @@ json::object counters_json(const Counters& counters) {
 }
 
 json::object launch_json(const LaunchRecord& launch) {
+  const auto reason = [&](Outcome outcome) {
+    return launch.refusal && launch.refusal->outcome == outcome ? launch.refusal->reason : "";
+  };
   return {{"name", launch.name},
           {"digest", launch.digest},
           {"devices", json::value_from(launch.devices)},
@@ -77,14 +81,24 @@ json::object launch_json(const LaunchRecord& launch) {
           {"schedules", launch.schedules},
           {"exhaustive", launch.exhaustive},
           {"replayed", launch.replayed},
-          {"unsupported", launch.unsupported},
-          {"bad_input", launch.bad_input}};
+          {"unsupported", reason(Outcome::kUnsupported)},
+          {"bad_input", reason(Outcome::kBadInput)},
+          {"internal_error", reason(Outcome::kInternalError)}};
 }
 
 }  // namespace
 
-std::string to_json(std::span<const LaunchRecord> launches) {
-  return json::serialize(array_of(launches, launch_json));
+std::string to_json(std::span<const LaunchRecord* const> launches) {
+  std::string text = "[";
+  for (const LaunchRecord* launch : launches)
+    text += (text.size() == 1 ? "" : ",") + json::serialize(launch_json(*launch));
+  return text + "]";
+}
+
+std::string report_json(std::string_view chip, int exit_code,
+                        std::span<const LaunchRecord* const> launches) {
+  return R"({"version":1,"chip":")" + std::string(chip) + R"(","exit_code":)" +
+         std::to_string(exit_code) + R"(,"launches":)" + to_json(launches) + "}\n";
 }
 
 }  // namespace plsim::sim

@@ -1,11 +1,14 @@
 #pragma once
 
 #include <map>
+#include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "semantics/fidelity.h"
 #include "sim/report/finding.h"
+#include "sim/report/outcome.h"
 
 namespace plsim::sim {
 
@@ -46,6 +49,7 @@ struct FidelityNote {
 struct LaunchRecord {
   std::string name;
   std::string digest;  // of the kernel's IR
+  std::shared_ptr<const std::string> ir;
   std::vector<int> devices;
   Counters counters;
   std::vector<Finding> findings;
@@ -54,10 +58,13 @@ struct LaunchRecord {
   int64_t schedules = 0;
   bool exhaustive = false;  // every schedule was tried
   bool replayed = false;    // the schedule given for replay fitted this launch
-  std::string unsupported;  // why the launch could not be simulated
-  std::string bad_input;
+  std::optional<Refusal> refusal;
 
-  bool failed() const;
+  // A bug outranks a refusal, which it may well have caused.
+  Outcome outcome() const;
+  bool failed() const { return outcome() != Outcome::kClean; }
+  // The weakest among the ops that ran.
+  semantics::Label label() const;
 };
 
 }  // namespace plsim::sim

@@ -6,6 +6,8 @@
 #include <filesystem>
 #include <fstream>
 
+#include "sim/report/findings.h"
+
 namespace plsim::sim {
 namespace {
 
@@ -27,16 +29,16 @@ size_t characters(std::string_view text) {
   return std::count_if(text.begin(), text.end(), [](char c) { return (c & 0xC0) != 0x80; });
 }
 
-std::string label_of(const Place& place) {
+std::string label_of(const Wording::Step& place) {
   return place.who.empty() ? place.what : fmt::format("{}: {}", place.who, place.what);
 }
 
 // Quotes the line once, with a label for each of `places`, which all have the same lines.
-std::string render_places(std::span<const Place> places, size_t gutter) {
+std::string render_places(std::span<const Wording::Step> places, size_t gutter) {
   const std::string margin(gutter, ' ');
   const auto labels = [&](const std::string& prefix) {
     std::string out;
-    for (const Place& place : places) out += margin + prefix + label_of(place) + "\n";
+    for (const Wording::Step& place : places) out += margin + prefix + label_of(place) + "\n";
     return out;
   };
   if (places[0].lines.empty()) return labels("--> ");
@@ -75,9 +77,41 @@ std::string how_to_allow(const Finding& finding) {
 
 }  // namespace
 
-bool LaunchRecord::failed() const {
-  return !unsupported.empty() || !bad_input.empty() ||
-         std::any_of(findings.begin(), findings.end(), [](const Finding& f) { return f.is_error; });
+std::string printable(std::string_view text) {
+  std::string out;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const auto byte = static_cast<uint8_t>(text[i]);
+    const bool is_c1 = byte == 0xC2 && i + 1 < text.size() && (text[i + 1] & 0xE0) == 0x80;
+    if (is_c1 || byte == 0x7F) {
+      out += "\uFFFD";
+      i += is_c1 ? 1 : 0;
+    } else if (byte < ' ' && byte != '\n' && byte != '\t') {
+      out += {'\xE2', '\x90', static_cast<char>(0x80 + byte)};  // U+2400 on
+    } else {
+      out += text[i];
+    }
+  }
+  return out;
+}
+
+std::string counted(int64_t count, std::string_view one, std::string_view many) {
+  if (count == 1) return fmt::format("1 {}", one);
+  return many.empty() ? fmt::format("{} {}s", count, one) : fmt::format("{} {}", count, many);
+}
+
+std::string render(const Totals& totals) {
+  constexpr const char* kSearches[] = {"", ", search finished", ", search not finished"};
+  return fmt::format("{}, {}{}; {} tried{}; fidelity: {}", counted(totals.errors, "error"),
+                     counted(totals.warnings, "warning"), totals.is_checked ? "" : " (checks off)",
+                     counted(totals.schedules, "schedule"),
+                     kSearches[static_cast<int>(totals.search)], totals.fidelity);
+}
+
+std::vector<std::string> notes_of(const Finding& finding) {
+  std::vector<std::string> notes = finding.notes;
+  if (finding.ends_the_list)
+    notes.push_back(fmt::format("more were found, but a launch keeps only {}", Findings::kMaxKept));
+  return notes;
 }
 
 std::string render(const Finding& finding) {
@@ -87,7 +121,7 @@ std::string render(const Finding& finding) {
       gutter = std::max(gutter, fmt::formatted_size("{}", place.lines[0].line));
   }
   std::string out =
-      fmt::format("{}[{}] in kernel `{}`: {}\n", finding.is_error ? "error" : "warning",
+      fmt::format("{}[{}] in kernel `{}`: {}\n", finding.is_error() ? "error" : "warning",
                   name(finding.kind), finding.kernel, finding.message);
   for (auto first = finding.places.begin(); first != finding.places.end();) {
     const auto end = std::find_if(first, finding.places.end(),
@@ -98,13 +132,13 @@ std::string render(const Finding& finding) {
   const auto add = [&](std::string_view tag, const std::string& text) {
     if (!text.empty()) out += fmt::format("{:{}} = {}: {}\n", "", gutter, tag, text);
   };
-  for (const std::string& note : finding.notes) add("note", note);
+  for (const std::string& note : notes_of(finding)) add("note", note);
   if (finding.count > 1) add("note", fmt::format("this happened {} times", finding.count));
   add("help", finding.help);
   if (finding.kind != Kind::kMemoryLimit)
     add("replay", fmt::format("replay=\"{0}\" or --replay {0}", finding.schedule));
-  if (finding.is_error && !finding.is_fatal) add("allow", how_to_allow(finding));
-  return out;
+  if (finding.severity == Severity::kError) add("allow", how_to_allow(finding));
+  return printable(out);
 }
 
 }  // namespace plsim::sim

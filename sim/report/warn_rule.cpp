@@ -1,9 +1,11 @@
+#include "sim/report/warn_rule.h"
+
 #include <fmt/format.h>
 #include <fnmatch.h>
 
+#include <boost/algorithm/string/predicate.hpp>
+#include <boost/algorithm/string/trim.hpp>
 #include <filesystem>
-
-#include "sim/report/finding.h"
 
 namespace plsim::sim {
 namespace {
@@ -45,8 +47,22 @@ bool matches_file(const std::string& pattern, const std::string& file) {
 
 }  // namespace
 
+WarnRule WarnRule::parse(const std::string& text) {
+  const size_t colon = text.find(':');
+  WarnRule rule{.kind = kind_named(text.substr(0, colon))};
+  if (colon == std::string::npos) return rule;
+  if (const size_t equals = text.find('=', colon); equals != std::string::npos) {
+    const std::string key = boost::trim_copy(text.substr(colon + 1, equals - colon - 1));
+    const std::string pattern = boost::trim_copy(text.substr(equals + 1));
+    if (boost::iequals(key, "kernel")) rule.kernel = pattern;
+    if (boost::iequals(key, "file")) rule.file = pattern;
+  }
+  if (!rule.kernel.empty() || !rule.file.empty()) return rule;
+  throw BadInput("expected KIND, KIND:kernel=PATTERN or KIND:file=PATTERN, not '" + text + "'");
+}
+
 bool WarnRule::matches(const Finding& finding) const {
-  if (finding.is_fatal) return false;
+  if (finding.severity == Severity::kFatal) return false;
   if (finding.kind != kind || (!kernel.empty() && !matches_pattern(kernel, finding.kernel)))
     return false;
   if (file.empty()) return true;

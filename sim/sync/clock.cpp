@@ -134,8 +134,12 @@ void Clock::join(const Clock& other) {
 
 void Knowledge::join(const Knowledge& other) {
   seen.join(other.seen);
-  async_fenced.join(other.async_fenced);
-  alias_fenced.join(other.alias_fenced);
+  for (size_t i = 0; i < fenced.size(); ++i) fenced[i].join(other.fenced[i]);
+}
+
+bool Knowledge::covers(const Knowledge& other) const {
+  const auto covers_one = [](const Clock& own, const Clock& theirs) { return own.covers(theirs); };
+  return seen.covers(other.seen) && std::ranges::equal(fenced, other.fenced, covers_one);
 }
 
 bool Timeline::knows(const Completion& completion) const {

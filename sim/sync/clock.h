@@ -1,16 +1,21 @@
 #pragma once
 
+#include <array>
 #include <boost/container/small_vector.hpp>
 #include <boost/smart_ptr/intrusive_ptr.hpp>
 #include <boost/smart_ptr/intrusive_ref_counter.hpp>
 #include <cstdint>
 #include <memory>
 
+#include "sim/vocabulary.h"
+
 namespace plsim::sim {
 
 // One run stays on one host thread, so its reference counts need not be atomic.
 template <class T>
-using Counted = boost::intrusive_ref_counter<T, boost::thread_unsafe_counter>;
+struct Counted : boost::intrusive_ref_counter<T, boost::thread_unsafe_counter> {
+  Counted() noexcept {}  // NOLINT(modernize-use-equals-default): so that T can be an aggregate
+};
 
 // A stretch of one thread's life between two of its releases.
 struct Epoch {
@@ -36,20 +41,19 @@ class Clock {
 // What has happened before a point, and what of it has also passed each kind of proxy fence.
 struct Knowledge {
   Clock seen;
-  Clock async_fenced;
-  Clock alias_fenced;
+  std::array<Clock, kFencedProxies> fenced;
 
   void join(const Knowledge& other);
+  bool covers(const Knowledge& other) const;
 };
 
 // The end of an asynchronous access. Only a wait can learn of it, so in place of a clock entry
 // of its own it lists the epochs of the waits that did.
 struct Completion : Counted<Completion> {
-  enum class NearMiss : uint8_t { kNone, kSharedSemaphore, kPartialWait, kOnlySourceAwaited };
-
   boost::container::small_vector<Epoch, 2> witnesses;
-  NearMiss near_miss = NearMiss::kNone;  // a wait that looks as if it covered this, for messages
-  bool outlives_launch = false;          // a later launch is to wait for it
+  NearMiss near_miss = NearMiss::kNone;
+  bool outlives_launch = false;  // a later launch is to wait for it
+  bool is_revocable = false;     // a transfer that starts later can take back its witnesses
 
   // Remote DMAs on one channel arrive in order once the earlier one's send has been awaited.
   uint64_t channel = 0;
@@ -78,8 +82,10 @@ class Timeline {
   const Knowledge& release();
   void acquire(const Knowledge& other) { knowledge_.join(other); }
   void witness(Completion& completion) const { completion.witnesses.push_back(now_); }
-  void fence_async_proxy() { knowledge_.async_fenced = release().seen; }
-  void fence_alias_proxy() { knowledge_.alias_fenced = release().seen; }
+  void fence(Proxy proxy) { knowledge_.fenced[static_cast<size_t>(proxy)] = release().seen; }
+  bool has_fenced(Proxy proxy, Epoch epoch) const {
+    return knowledge_.fenced[static_cast<size_t>(proxy)].covers(epoch);
+  }
 
  private:
   Epoch now_;

@@ -1,10 +1,8 @@
 #include "sim/exec/run.h"
-#include "sim/tpu/op_sets.h"
+#include "sim/tpu/ops.h"
 
 namespace plsim::sim::tpu {
 namespace {
-
-using ir::OpCode;
 
 // The part of a ref that a load or store names.
 class AccessedPart {
@@ -35,50 +33,53 @@ class AccessedPart {
   ir::Shape sizes_, steps_;
 };
 
-// Where the mask is undefined, so is what the memory holds afterwards.
-void bind_masked_store(Binder& b, const ir::Operation& op, const AccessedPart& region,
-                       const Slot& mask) {
-  b.emit([=, value = b.operand(0), spoilt = b.temporary(op.operand_type(0)),
-          widened = b.temporary(op.optional(3)->type)](Thread& t) {
-    const auto flags = [&](const Slot& slot) { return reinterpret_cast<uint8_t*>(t.data(slot)); };
-    if (!t.tainted(mask))
-      return t.run.memory.store(t, t.vector(value), region(t), Via::kThread, flags(mask));
-    t.assign(spoilt, t, value);
-    t.vector(spoilt).taint_by(t.vector(mask));
-    for (int64_t i = 0; i < mask.count; ++i)
-      flags(widened)[i] = flags(mask)[i] | t.vector(mask).origins[i];
-    t.run.memory.store(t, t.vector(spoilt), region(t), Via::kThread, flags(widened));
+void emit_load(Binder& b, const ir::Operation& op) {
+  b.emit([part = AccessedPart(b, op, 0, op.result_type()), result = b.result()](Thread& t) {
+    t.run.memory.load(t, part(t), t.vector(result));
   });
 }
 
-void bind_store(Binder& b, const ir::Operation& op) {
-  if (op.int_or("add", 0) != 0)
-    throw Unsupported("a store that adds, which only the SparseCore has");
-  const AccessedPart region(b, op, 1, op.operand_type(0));
-  if (const auto mask = op.code == OpCode::kMaskedStore ? b.optional_operand(3) : std::nullopt) {
-    return bind_masked_store(b, op, region, *mask);
-  }
-  b.emit([region, value = b.operand(0)](Thread& t) {
-    t.run.memory.store(t, t.vector(value), region(t));
+void emit_store(Binder& b, const ir::Operation& op) {
+  b.emit([part = AccessedPart(b, op, 1, op.operand_type(0)), value = b.operand(0)](Thread& t) {
+    t.run.memory.store(t, t.vector(value), part(t));
   });
 }
 
 }  // namespace
 
-bool bind_accesses(Binder& b, const ir::Operation& op) {
-  switch (ir::info(op.code).rule) {
-    case ir::Rule::kLoad:
-      b.emit([region = AccessedPart(b, op, 0, op.result_type()), result = b.result()](Thread& t) {
-        t.run.memory.load(t, region(t), t.vector(result));
-      });
-      break;
-    case ir::Rule::kStore:
-      bind_store(b, op);
-      break;
-    default:
-      return false;
-  }
-  return true;
+// One element, at the indices.
+void memref_load(CoreBinder& b, const ir::Operation& op) { emit_load(b, op); }
+void memref_store(CoreBinder& b, const ir::Operation& op) { emit_store(b, op); }
+
+// A window of the value's shape, which starts at the indices.
+void vector_load(CoreBinder& b, const ir::Operation& op) { emit_load(b, op); }
+void vector_store(CoreBinder& b, const ir::Operation& op) { emit_store(b, op); }
+
+// ref[pl.ds(start, size, stride)]: element i of the value is at start + i * stride, on each axis.
+// What lies between is not accessed.
+void tpu_strided_load(CoreBinder& b, const ir::Operation& op) { emit_load(b, op); }
+void tpu_strided_store(CoreBinder& b, const ir::Operation& op) { emit_store(b, op); }
+
+// ref[...] = value, and pltpu.store with a mask: as vector.store, but where the mask is false the
+// element is not accessed, so it cannot race or be out of bounds. Where the mask is undefined, so
+// is what the memory holds afterwards.
+void tpu_vector_store(CoreBinder& b, const ir::Operation& op) {
+  if (op.int_or("add", 0) != 0)
+    throw Unsupported("a store that adds, which only the SparseCore has");
+  const ir::Value* given_mask = op.optional(3);
+  if (!given_mask) return emit_store(b, op);
+  b.emit([part = AccessedPart(b, op, 1, op.operand_type(0)), value = b.operand(0),
+          mask = b.slot(given_mask), spoilt = b.temporary(op.operand_type(0)),
+          widened = b.temporary(given_mask->type)](Thread& t) {
+    const auto flags = [&](const Slot& slot) { return reinterpret_cast<uint8_t*>(t.data(slot)); };
+    if (!t.tainted(mask))
+      return t.run.memory.store(t, t.vector(value), part(t), Via::kThread, flags(mask));
+    t.assign(spoilt, t, value);
+    t.vector(spoilt).taint_by(t.vector(mask));
+    for (int64_t i = 0; i < mask.count; ++i)
+      flags(widened)[i] = flags(mask)[i] | t.vector(mask).origins[i];
+    t.run.memory.store(t, t.vector(spoilt), part(t), Via::kThread, flags(widened));
+  });
 }
 
 }  // namespace plsim::sim::tpu

@@ -1,7 +1,7 @@
 #include "semantics/convolution.h"
 
 #include "sim/ops/product.h"
-#include "sim/tpu/op_sets.h"
+#include "sim/tpu/ops.h"
 
 namespace plsim::sim::tpu {
 namespace {
@@ -24,8 +24,8 @@ void gather(const Thread& t, const Slot& to, const Slot& from, std::span<const i
 
 }  // namespace
 
-bool bind_convolution(Binder& b, const ir::Operation& op) {
-  if (op.code != ir::OpCode::kConvolution) return false;
+// lax.conv_general_dilated, as a product of the input's patches and the weights.
+void tpu_conv(CoreBinder& b, const ir::Operation& op) {
   const auto plan = std::make_shared<const Convolution>(op);
   const Product product(b.chip(),
                         {.lhs = op.operand_type(0).element,
@@ -51,7 +51,6 @@ bool bind_convolution(Binder& b, const ir::Operation& op) {
     for (int64_t i = 0; i < sums.count; ++i)
       copy_element(t.vector(result), plan->result[i], t.vector(sums), i, sums.width);
   });
-  return true;
 }
 
 }  // namespace plsim::sim::tpu

@@ -1,14 +1,10 @@
-#include <fmt/ranges.h>
-
 #include "ir/verifier_rules.h"
 #include "sim/ops/semaphores.h"
 #include "sim/tpu/engine.h"
-#include "sim/tpu/op_sets.h"
+#include "sim/tpu/ops.h"
 
 namespace plsim::sim::tpu {
 namespace {
-
-using ir::OpCode;
 
 // The core that an op addresses: its own, unless it names a device or a core.
 class Destination {
@@ -24,12 +20,12 @@ class Destination {
   Agent operator()(const Thread& t) const {
     Agent peer = t.agent;
     if (device_) {
-      peer.device = t.run.checked_index(t, t.integer(*device_, "which device is addressed"),
-                                        t.run.devices.size(), "device");
+      peer.device = t.checked_index(t.integer(*device_, "which device is addressed"),
+                                    t.run.devices.size(), "device");
     }
     if (core_) {
-      peer.unit = t.run.checked_index(t, t.integer(*core_, "which core is addressed"),
-                                      t.run.program.chip.cores, "core");
+      peer.unit = t.checked_index(t.integer(*core_, "which core is addressed"),
+                                  t.run.program.chip.cores, "core");
     }
     return peer;
   }
@@ -43,21 +39,14 @@ void check_same_size(Thread& t, const View& source, const View& target) {
   if (std::equal(source.axes.begin(), source.axes.end(), target.axes.begin(), target.axes.end(),
                  same))
     return;
-  t.run.findings.report({Kind::kOutOfBounds, t.site().op}, [&] {
-    return Finding{.message = fmt::format("a DMA copies {} elements of `{}` to {} elements of `{}`",
-                                          source.count(), source.buffer->allocation.name,
-                                          target.count(), target.buffer->allocation.name),
-                   .places = {t.run.place(t.site(), "starts the DMA")},
-                   .help = "give both windows the same shape",
-                   .is_fatal = true};
-  });
-  throw Halt();
+  t.run.halt({t.site().op},
+             UnequalCopy{source.buffer->allocation.name, target.buffer->allocation.name,
+                         source.count(), target.count(), t.run.place(t.site())});
 }
 
 // A regular semaphore counts DMAs, and a DMA semaphore what they move.
 int64_t amount_for(const Semaphore& semaphore, const View& moved) {
-  const bool is_regular = semaphore.buffer->allocation.type.element == ir::ElementType::kSemaphore;
-  return is_regular ? 1 : moved.packed_bytes();
+  return counts_bytes(semaphore) ? moved.packed_bytes() : 1;
 }
 
 void start_dma(Core& core, const View& source, Semaphore* sent, const View& target,
@@ -67,54 +56,36 @@ void start_dma(Core& core, const View& source, Semaphore* sent, const View& targ
   const CompletionPtr read = new Completion;
   const CompletionPtr written = new Completion;
   written->outlives_launch = received.buffer->allocation.outlives_launch;
+  written->is_revocable = run.devices.size() > 1 || run.program.chip.cores > 1;
   if (channel) {
     written->channel = channel->id;
-    written->follows_rank = channel->sent.size();
+    written->follows_rank = channel->sent;
   }
   run.memory.announce(core, source, AccessKind::kRead, Via::kDma, Reach::kTilePadding, read);
   run.memory.announce(core, target, AccessKind::kWrite, Via::kDma, Reach::kTilePadding, written,
                       core.digest(source, target));
   const int64_t amount = amount_for(received, target);
   const Site site = core.site();
+  std::vector<CompletionPtr> withdrawn;
   // A DMA of no bytes adds nothing to its semaphores, so it needs no wait and can supply none.
   if (amount > 0) {
-    for (const CompletionPtr& arrival : received.withdraw_proofs(core.timeline, *written))
-      run.notify(&Observer::on_proof_withdrawn, site, *arrival);
+    withdrawn = received.withdraw_proofs(core.timeline, *written);
     const Knowledge& issuer = core.timeline.release();
     if (sent) sent->expect({amount, site, {}, read, nullptr, written, channel});
     // Data that has arrived has also been read.
     received.expect({amount, site, issuer, read, written, nullptr, channel});
   }
-  if (sent) run.scheduler.touch(sent->id);
-  run.scheduler.touch(received.id);
-  run.start_transfer(core, [=, &run, &received] {
+  if (sent) run.actors.touch(sent->id);
+  run.actors.touch(received.id);
+  auto land = [site, source, target, sent, amount, &run, &received] {
     run.memory.copy(site, source, target, Fill::kUndefined);
     for (Semaphore* semaphore : {sent, &received}) {
       if (!semaphore) continue;
       semaphore->level += amount;
-      run.changed(*semaphore);
+      run.actors.changed(*semaphore);
     }
-  });
-}
-
-void bind_enqueue(Binder& b, const ir::Operation& op) {
-  ir::require(op.optional(0)->type.element == op.optional(2)->type.element, "element types differ");
-  const std::optional<Slot> received = b.optional_operand(3);
-  if (!received) throw Unsupported("a DMA without a semaphore");
-  b.emit([=, source = b.operand(0), sent = b.optional_operand(1), target = *b.optional_operand(2),
-          destination = Destination(b, 4)](Thread& t) {
-    if (!t.await_turn()) return Flow::kPause;
-    Core& core = static_cast<Core&>(t);
-    const Agent peer = destination(t);
-    const auto theirs = [&](const Slot& ref) {
-      return t.run.moved(t.ref(ref), peer.device, peer.unit);
-    };
-    Channel* channel =
-        destination.is_named() && !t.run.options.strict ? &core.channel_to(peer) : nullptr;
-    start_dma(core, t.ref(source), sent ? &semaphore_at(t, t.ref(*sent)) : nullptr, theirs(target),
-              semaphore_at(t, theirs(*received)), channel);
-    return Flow::kNext;
-  });
+  };
+  run.actors.start_transfer(core, std::move(land), false, std::move(withdrawn));
 }
 
 // The wait names an amount: the size of `sized`. It knows nothing of which DMA supplies it.
@@ -126,11 +97,47 @@ void emit_dma_wait(Binder& b, const std::optional<Slot>& semaphore, const Slot& 
   });
 }
 
-void bind_signal(Binder& b) {
+}  // namespace
+
+// copy.start(): from now until a wait proves it complete, the DMA may read its source and write its
+// target. When it lands, it adds its size to the semaphore at each end.
+void tpu_enqueue_dma(CoreBinder& b, const ir::Operation& op) {
+  ir::require(op.optional(0)->type.element == op.optional(2)->type.element, "element types differ");
+  const std::optional<Slot> received = b.optional_operand(3);
+  if (!received) throw Unsupported("a DMA without a semaphore");
+  b.emit([=, source = b.operand(0), sent = b.optional_operand(1), target = *b.optional_operand(2),
+          destination = Destination(b, 4)](Thread& t) {
+    if (!t.await_turn()) return Flow::kPause;
+    Core& core = static_cast<Core&>(t);
+    const Agent peer = destination(t);
+    const auto theirs = [&](const Slot& ref) {
+      return t.run.buffers.moved(t.ref(ref), peer.device, peer.unit);
+    };
+    Channel* channel =
+        destination.is_named() && !t.run.options.strict ? &core.channel_to(peer) : nullptr;
+    start_dma(core, t.ref(source), sent ? &semaphore_at(t, t.ref(*sent)) : nullptr, theirs(target),
+              semaphore_at(t, theirs(*received)), channel);
+    return Flow::kNext;
+  });
+}
+
+// copy.wait_send() or copy.wait_recv().
+void tpu_wait_dma(CoreBinder& b, const ir::Operation& op) {
+  const size_t end = op.at("wait_target").as_int() != 0 ? 2 : 0;
+  emit_dma_wait(b, b.optional_operand(end + 1), *b.optional_operand(end));
+}
+
+// The same, as older JAX spells it.
+void tpu_wait_dma2(CoreBinder& b, const ir::Operation&) {
+  emit_dma_wait(b, b.operand(0), b.operand(2));
+}
+
+// pl.semaphore_signal: releases all that the core has done, to a semaphore of any core.
+void tpu_sem_signal(CoreBinder& b, const ir::Operation&) {
   b.emit([ref = b.operand(0), amount = b.operand(1), destination = Destination(b, 2)](Thread& t) {
     if (!t.await_turn()) return Flow::kPause;
     const Agent peer = destination(t);
-    const View view = t.run.moved(t.ref(ref), peer.device, peer.unit);
+    const View view = t.run.buffers.moved(t.ref(ref), peer.device, peer.unit);
     Semaphore& semaphore = semaphore_at(t, view);
     if (peer.device != t.agent.device) {
       t.run.memory.announce(t, view, AccessKind::kAtomic, Via::kSignal, Reach::kInBounds, nullptr);
@@ -141,39 +148,20 @@ void bind_signal(Binder& b) {
   });
 }
 
-}  // namespace
+// pl.semaphore_wait: takes the amount, and acquires the signals that make it up.
+void tpu_sem_wait(CoreBinder& b, const ir::Operation&) {
+  b.emit([ref = b.operand(0), amount = b.operand(1)](Thread& t) {
+    return wait(t, semaphore_at(t, t.ref(ref)), t.integer(amount, "how much is awaited"));
+  });
+}
 
-bool bind_dmas(Binder& b, const ir::Operation& op, const Kernel& kernel) {
-  switch (op.code) {
-    case OpCode::kEnqueueDma:
-      bind_enqueue(b, op);
-      break;
-    case OpCode::kWaitDma: {
-      const size_t end = op.at("wait_target").as_int() != 0 ? 2 : 0;
-      emit_dma_wait(b, b.optional_operand(end + 1), *b.optional_operand(end));
-      break;
-    }
-    case OpCode::kWaitDma2:
-      emit_dma_wait(b, b.operand(0), b.operand(2));
-      break;
-    case OpCode::kSemSignal:
-      bind_signal(b);
-      break;
-    case OpCode::kSemWait:
-      b.emit([ref = b.operand(0), amount = b.operand(1)](Thread& t) {
-        return wait(t, semaphore_at(t, t.ref(ref)), t.integer(amount, "how much is awaited"));
-      });
-      break;
-    case OpCode::kSemBarrier:
-      ir::require(op.result_type().rank() == 0, "the barrier is one semaphore");
-      b.emit([barrier = kernel.barrier, result = b.result()](Thread& t) {
-        t.ref(result) = View(t.run.buffer(*barrier, t.agent.device, t.agent.unit));
-      });
-      break;
-    default:
-      return false;
-  }
-  return true;
+// pltpu.get_barrier_semaphore: the one that launches with this collective_id share.
+void tpu_sem_barrier(CoreBinder& b, const ir::Operation& op) {
+  ir::require(op.result_type().rank() == 0, "the barrier is one semaphore");
+  b.program().uses_device_state = true;
+  b.emit([barrier = b.kernel->barrier, result = b.result()](Thread& t) {
+    t.ref(result) = View(t.run.buffers.at(*barrier, t.agent));
+  });
 }
 
 }  // namespace plsim::sim::tpu

@@ -37,6 +37,8 @@ void Core::advance_grid() {
   has_next = false;
 }
 
+TpuEngine& Core::engine() const { return static_cast<TpuEngine&>(*run.engines[agent.part]); }
+
 Channel& Core::channel_to(const Agent& peer) {
   Channel& channel = channels_[{peer.device, peer.unit}];
   channel.id = mix(id, mix(peer.device, peer.unit));
@@ -44,16 +46,21 @@ Channel& Core::channel_to(const Agent& peer) {
 }
 
 uint64_t Core::digest(const View& from, const View& to) const {
-  const bool is_shared = to.buffer->unit < 0 && to.buffer->device == agent.device &&
-                         static_cast<TpuEngine&>(*run.engine).splits_grid();
+  const bool is_shared =
+      to.buffer->unit < 0 && to.buffer->device == agent.device && engine().splits_grid();
   return is_shared ? run.memory.digest(from, to) : 0;
 }
 
-TpuEngine::TpuEngine(Run& run, const Kernel& kernel)
+TpuEngine::TpuEngine(Run& run, const Kernel& kernel, uint8_t part)
     : run_(run),
       kernel_(kernel),
+      part_(part),
       buffers_(run.devices.size() * run.program.chip.cores * run.program.allocations.size()) {
   for (const Device& device : run.devices) grids_.push_back(read_grid(device));
+  if (!run.options.check) return;
+  auto observer = std::make_unique<BlockVisits>(run);
+  visits = observer.get();
+  run.attach(std::move(observer));
 }
 
 ir::Shape TpuEngine::read_grid(const Device& device) const {
@@ -82,21 +89,22 @@ void TpuEngine::start() {
 }
 
 void TpuEngine::prepare_memory(int device, int core) {
-  Device& owner = run_.devices[device];
   for (const Parameter& parameter : kernel_.parameters) {
     if (!parameter.initial) continue;
     Buffer& copy = unit_buffer(*parameter.allocation, device, core);
-    std::copy_n(run_.buffer(*parameter.initial, device, -1).data, copy.size, copy.data);
+    const Buffer& input = run_.buffers.at(*parameter.initial, device, -1);
+    input.load_all();
+    std::copy_n(input.data, copy.size, copy.data);
     copy.undefined.clear();
   }
   unit_buffer(*kernel_.barrier, device, core)
       .semaphores[0]
-      .preset(owner.state.barrier_counts[{kernel_.collective_id, core}]);
+      .preset(run_.devices[device].state.barriers.of({kernel_.collective_id, core}));
   if (run_.program.signature.entry == Entry::kBarrier || run_.devices.size() == 1) return;
   for (const Allocation& allocation : run_.program.allocations) {
-    if (allocation.owner != Allocation::Owner::kUnit || allocation.outlives_launch) continue;
-    run_.memory.hand_over({&run_.program.kernel, {.device = device}}, owner.host,
-                          unit_buffer(allocation, device, core), Via::kLaunchEntry);
+    const bool is_own = allocation.owner == Allocation::Owner::kUnit && allocation.part == part_;
+    if (is_own && !allocation.outlives_launch)
+      run_.memory.hand_over_at(Boundary::kLaunchEntry, unit_buffer(allocation, device, core));
   }
 }
 
@@ -109,10 +117,11 @@ void TpuEngine::start_cores(int device) {
     throw BadInput(fmt::format("the kernel's mesh has {} cores, and a device of {} has {}", count,
                                run_.program.chip.name, run_.program.chip.cores));
   }
-  const size_t first = by_index || kernel_.names_cores ? 0 : run_.choose(Choice::kCoreOrder, count);
+  const size_t first =
+      by_index || kernel_.names_cores ? 0 : run_.actors.choose(Choice::kCoreOrder, count);
   for (int unit = 0; unit < count; ++unit) {
-    Core& core =
-        *cores_.emplace_back(std::make_unique<Core>(run_, Agent{device, unit}, kernel_, grid));
+    Core& core = *cores_.emplace_back(std::make_unique<Core>(
+        run_, Agent{.device = device, .unit = unit, .part = part_}, kernel_, grid));
     if (split) {
       const int64_t share = (unit + static_cast<int64_t>(first)) % count;
       core.begin[*split] = (grid[*split] * share + count - 1) / count;
@@ -127,15 +136,11 @@ void TpuEngine::start_cores(int device) {
 void TpuEngine::finish() {
   for (const auto& buffer : buffers_) {
     if (!buffer) continue;
-    Device& device = run_.devices[buffer->device];
-    const Site site{&run_.program.kernel, {.device = buffer->device}};
     if (&buffer->allocation == kernel_.barrier) {
-      device.state.barrier_counts[{kernel_.collective_id, buffer->unit}] =
-          buffer->semaphores[0].level;
-    } else if (!buffer->data) {
-      run_.notify(&Observer::on_scope_end, site, *buffer, Via::kLaunchExit);
-    } else if (run_.devices.size() > 1) {
-      run_.memory.hand_over(site, device.host, *buffer, Via::kLaunchExit);
+      run_.devices[buffer->device].state.barriers.set({kernel_.collective_id, buffer->unit},
+                                                      buffer->semaphores[0].level);
+    } else {
+      run_.memory.hand_over_at(Boundary::kLaunchExit, *buffer);
     }
   }
 }
@@ -144,7 +149,7 @@ Buffer& TpuEngine::unit_buffer(const Allocation& allocation, int device, int uni
   const size_t core = device * run_.program.chip.cores + unit;
   std::unique_ptr<Buffer>& buffer =
       buffers_[core * run_.program.allocations.size() + allocation.index];
-  if (!buffer) buffer = run_.make_buffer(allocation, device, unit);
+  if (!buffer) buffer = run_.buffers.make(allocation, device, unit);
   return *buffer;
 }
 

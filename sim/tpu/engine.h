@@ -5,9 +5,12 @@
 
 #include "semantics/prng.h"
 #include "sim/exec/run.h"
+#include "sim/tpu/block_visits.h"
 #include "sim/tpu/kernel.h"
 
 namespace plsim::sim::tpu {
+
+class TpuEngine;
 
 // Where one window stands in the pipeline.
 struct WindowState {
@@ -24,6 +27,7 @@ class Core final : public Thread {
 
   // Moves `next` on, and `current` to where that was.
   void advance_grid();
+  TpuEngine& engine() const;
   Channel& channel_to(const Agent& peer);
   // Of a copy to an array that the device's other core may write back too; else 0.
   uint64_t digest(const View& from, const View& to) const;
@@ -44,7 +48,7 @@ class Core final : public Thread {
 
 class TpuEngine final : public Engine {
  public:
-  TpuEngine(Run& run, const Kernel& kernel);
+  TpuEngine(Run& run, const Kernel& kernel, uint8_t part);
 
   void start() override;
   void finish() override;
@@ -55,6 +59,8 @@ class TpuEngine final : public Engine {
   // Whether more than one core of a device has steps to run.
   bool splits_grid() const { return cores_.size() > run_.devices.size(); }
 
+  BlockVisits* visits = nullptr;  // if checks are on
+
  private:
   ir::Shape read_grid(const Device& device) const;
   void start_cores(int device);
@@ -62,6 +68,7 @@ class TpuEngine final : public Engine {
 
   Run& run_;
   const Kernel& kernel_;
+  const uint8_t part_;
   std::vector<ir::Shape> grids_;                  // by device
   std::vector<std::unique_ptr<Buffer>> buffers_;  // by device, core and allocation
   std::vector<std::unique_ptr<Core>> cores_;

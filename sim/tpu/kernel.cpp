@@ -3,10 +3,9 @@
 #include <fmt/format.h>
 
 #include "ir/verifier_rules.h"
-#include "sim/ops/op_sets.h"
 #include "sim/tpu/engine.h"
 #include "sim/tpu/memory_demand.h"
-#include "sim/tpu/op_sets.h"
+#include "sim/tpu/ops.h"
 #include "sim/tpu/pipeline.h"
 
 namespace plsim::sim::tpu {
@@ -122,8 +121,8 @@ Kernel::Kernel(Program& program) {
   if (grid.size() > ir::kMaxRank) refuse(function, "a grid of more than 10 dimensions");
   semantics = read_semantics(function, grid.size());
   ir::walk(function, [&](const ir::Operation& op) {
-    names_cores |= (op.code == ir::OpCode::kEnqueueDma && op.optional(5)) ||
-                   (op.code == ir::OpCode::kSemSignal && op.optional(3));
+    names_cores |= (op.code == ir::OpCode::tpu_enqueue_dma && op.optional(5)) ||
+                   (op.code == ir::OpCode::tpu_sem_signal && op.optional(3));
   });
   prefetched = function.int_or("scalar_prefetch", 0);
   const size_t dynamic = std::count(grid.begin(), grid.end(), ir::kDynamic);
@@ -189,17 +188,12 @@ Kernel::Kernel(Program& program) {
 
 void compile(Program& program) {
   check_core_type(program);
-  const auto kernel = std::make_shared<const Kernel>(program);
-  Scopes scopes;
-  Binder binder(
-      program, op_sets_with({bind_accesses, bind_units, bind_convolution,
-                             [&](Binder& b, const ir::Operation& op) { return scopes.bind(b, op); },
-                             [&](Binder& b, const ir::Operation& op) {
-                               return bind_dmas(b, op, *kernel);
-                             }}));
-  bind_pipeline(binder, *kernel, scopes);
+  CoreBinder binder(program);
+  bind_pipeline(binder, *binder.kernel, binder.scopes);
   program.memory_demands = memory_demands(program);
-  program.make_engine = [kernel](Run& run) { return std::make_unique<TpuEngine>(run, *kernel); };
+  binder.part().make_engine = [kernel = binder.kernel, part = binder.part_index](Run& run) {
+    return std::make_unique<TpuEngine>(run, *kernel, part);
+  };
 }
 
 }  // namespace plsim::sim::tpu

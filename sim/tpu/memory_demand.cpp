@@ -14,7 +14,7 @@ int64_t total(const Parts& parts) {
 }
 
 const ir::Operation* scope_of(const ir::Operation* op) {
-  while (op->code != ir::OpCode::kRegion && op->code != ir::OpCode::kFunc) op = op->parent;
+  while (op->code != ir::OpCode::tpu_region && op->code != ir::OpCode::func_func) op = op->parent;
   return op;
 }
 

@@ -1,7 +1,5 @@
 #include "sim/tpu/pipeline.h"
 
-#include <fmt/ranges.h>
-
 #include "sim/ops/semaphores.h"
 #include "sim/tpu/engine.h"
 
@@ -64,10 +62,7 @@ class Port {
 
   void open_output() {
     if (!state_.is_new) return;
-    if (!window_.may_revisit) {
-      core_.run.notify(&Observer::on_output_block, core_.site(), array(),
-                       std::span<const int64_t>(state_.index));
-    }
+    if (!window_.may_revisit && visits()) visits()->open(core_.site(), array(), state_.index);
     if (window_.is_fetched) return fetch(state_.index, state_.slot);
     buffer(state_.slot).forget(kNotFetched);
   }
@@ -76,8 +71,9 @@ class Port {
   void follow_alias() {
     Port output(core_, kernel_, *window_.aliased_output);
     if (state_.is_new || output.state_.is_new || state_.index != output.state_.index) return;
-    for (const Interval bytes : take_over_changes(output.current_buffer(), current_buffer()))
-      core_.run.notify(&Observer::on_change_through_alias, current_buffer(), bytes);
+    for (const Interval bytes : take_over_changes(output.current_buffer(), current_buffer())) {
+      if (visits()) visits()->change_through_alias(current_buffer(), bytes);
+    }
   }
 
   void write_back() {
@@ -99,10 +95,11 @@ class Port {
   Buffer& current_buffer() { return buffer(state_.slot); }
 
  private:
+  BlockVisits* visits() const { return core_.engine().visits; }
   bool changes() const { return !core_.has_current || state_.index != state_.next_index; }
   size_t other_slot() const { return (state_.slot + 1) % window_.buffers.size(); }
   Buffer& own(const Allocation& allocation) {
-    return core_.run.buffer(allocation, core_.agent.device, core_.agent.unit);
+    return core_.run.buffers.at(allocation, core_.agent);
   }
   Buffer& array() { return own(*window_.array); }
   Buffer& buffer(size_t slot) { return own(*window_.buffers[slot]); }
@@ -128,18 +125,14 @@ class Port {
     for (size_t d = 0; d < shape.size(); ++d) {
       const int64_t end = advance(shape[d], window_.pad_high.empty() ? 0 : window_.pad_high[d], 1);
       if (index[d] >= 0 && (first_element(index, d) < end || shape[d] == 0)) continue;
-      const Finding& finding = core_.run.findings.report({Kind::kOutOfBounds, window_.array}, [&] {
+      const Finding& finding = core_.run.findings.report({window_.array}, [&] {
         Agent agent = core_.agent;
         agent.step = step_number(core_.grid, core_.next);
-        return Finding{
-            .message = fmt::format(
-                "the index map of `{}` gives ({}), a block that starts at {} in dimension {}, "
-                "which has size {}",
-                window_.array->name, fmt::join(index, ", "), first_element(index, d), d, shape[d]),
-            .places = {core_.run.place({window_.index_map, agent}, "maps this step to that block")},
-            .help = "an index map returns indices of blocks, not of elements"};
+        return BlockOutsideArray{
+            window_.array->name,     index,    d,
+            first_element(index, d), shape[d], core_.run.place({window_.index_map, agent})};
       });
-      if (finding.is_error) throw Halt();
+      if (finding.is_error()) throw Halt();
     }
   }
 
@@ -155,10 +148,10 @@ class Port {
     Semaphore& semaphore = own(*window_.semaphores).semaphores[slot];
     semaphore.expect({.amount = 1, .target = done});
     state_.in_flight[slot] = true;
-    run.start_transfer(core_, [from, to, &run, &semaphore] {
+    run.actors.start_transfer(core_, [from, to, &run, &semaphore] {
       run.memory.copy({}, from, to, Fill::kUndefined);
       ++semaphore.level;
-      run.changed(semaphore);
+      run.actors.changed(semaphore);
     });
   }
 
@@ -247,8 +240,7 @@ class PipelineBinder {
     b_.emit([&kernel = kernel_, slots = parameter_slots()](Thread& t) {
       for (size_t i = 0; i < slots.size(); ++i) {
         const Allocation* allocation = kernel.parameters[i].allocation;
-        if (allocation)
-          t.ref(slots[i]) = View(t.run.buffer(*allocation, t.agent.device, t.agent.unit));
+        if (allocation) t.ref(slots[i]) = View(t.run.buffers.at(*allocation, t.agent));
       }
     });
   }
@@ -270,7 +262,7 @@ class PipelineBinder {
 
   void emit_step_parameters() {
     b_.emit([&kernel = kernel_, indices = grid_slots(), slots = parameter_slots()](Thread& t) {
-      ++t.run.counters.grid_steps;
+      ++t.run.tally.counters.grid_steps;
       t.agent.step = step_number(core(t).grid, core(t).current);
       for (size_t d = 0; d < indices.size(); ++d) t.set_integer(indices[d], core(t).current[d]);
       for (size_t i = 0; i < slots.size(); ++i) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sim/tpu/op_sets.h"
+#include "sim/tpu/ops.h"
 
 namespace plsim::sim::tpu {
 

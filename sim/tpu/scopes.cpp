@@ -1,9 +1,11 @@
+#include "sim/tpu/scopes.h"
+
 #include <fmt/format.h>
 
 #include "ir/verifier_rules.h"
 #include "sim/exec/run.h"
 #include "sim/tpu/memory_demand.h"
-#include "sim/tpu/op_sets.h"
+#include "sim/tpu/ops.h"
 
 namespace plsim::sim::tpu {
 namespace {
@@ -11,7 +13,7 @@ namespace {
 std::string name_of(const ir::Operation& allocation) {
   if (const ir::Attribute* name = allocation.find("plsim.name"))
     return std::string(name->as_text());
-  return allocation.code == ir::OpCode::kSemAlloc ? "scoped semaphore" : "scoped buffer";
+  return allocation.code == ir::OpCode::tpu_sem_alloc ? "scoped semaphore" : "scoped buffer";
 }
 
 }  // namespace
@@ -23,34 +25,11 @@ void Scopes::within(Binder& b, const std::function<void()>& bind_body) {
   if (own.empty()) return;
   b.emit([own](Thread& t) {
     for (const Allocation* allocation : own) {
-      Buffer& buffer = t.run.buffer(*allocation, t.agent.device, t.agent.unit);
-      if (!buffer.data) {
-        t.run.notify(&Observer::on_scope_end, t.site(), buffer, Via::kReuse);
-        continue;
-      }
-      t.run.memory.hand_over(t.site(), t.timeline, buffer, Via::kReuse);
-      buffer.forget(kNeverWritten);
+      Buffer& buffer = t.run.buffers.at(*allocation, t.agent);
+      t.run.memory.hand_over(t.site(), t.timeline, buffer, Boundary::kReuse);
+      if (buffer.data) buffer.forget(kNeverWritten);
     }
   });
-}
-
-bool Scopes::bind(Binder& b, const ir::Operation& op) {
-  if (op.code == ir::OpCode::kRegion) {
-    Binder::Slots results;
-    for (size_t i = 0; i < op.results.size(); ++i) results.push_back(b.result(i));
-    within(b, [&] {
-      b.region(op.regions[0], {},
-               [&](const Binder::Slots& values) { b.emit_moves(values, results); });
-    });
-    return true;
-  }
-  if (op.code == ir::OpCode::kAllocaUnion) {
-    bind_union(b, op);
-    return true;
-  }
-  if (op.code != ir::OpCode::kAlloca && op.code != ir::OpCode::kSemAlloc) return false;
-  allocate(b, op, 0, name_of(op));
-  return true;
 }
 
 Allocation& Scopes::allocate(Binder& b, const ir::Operation& op, size_t result, std::string name) {
@@ -58,12 +37,30 @@ Allocation& Scopes::allocate(Binder& b, const ir::Operation& op, size_t result, 
       b.program().allocate(std::move(name), op.result_type(result), Allocation::Owner::kUnit, &op);
   open_.push_back(&allocation);
   b.emit([&allocation, ref = b.result(result)](Thread& t) {
-    t.ref(ref) = View(t.run.buffer(allocation, t.agent.device, t.agent.unit));
+    t.ref(ref) = View(t.run.buffers.at(allocation, t.agent));
   });
   return allocation;
 }
 
-void Scopes::bind_union(Binder& b, const ir::Operation& op) {
+// pl.run_scoped: what is allocated inside starts undefined each time, and must be idle at the end.
+void tpu_region(CoreBinder& b, const ir::Operation& op) {
+  const Binder::Slots results = b.results();
+  b.scopes.within(b, [&] {
+    b.region(op.regions[0], {},
+             [&](const Binder::Slots& values) { b.emit_moves(values, results); });
+  });
+}
+
+void memref_alloca(CoreBinder& b, const ir::Operation& op) {
+  b.scopes.allocate(b, op, 0, name_of(op));
+}
+
+void tpu_sem_alloc(CoreBinder& b, const ir::Operation& op) {
+  b.scopes.allocate(b, op, 0, name_of(op));
+}
+
+// A RefUnion: a write to one group makes the others undefined.
+void tpu_alloca_union(CoreBinder& b, const ir::Operation& op) {
   std::vector<std::pair<Allocation*, size_t>> members;  // each with its group
   std::vector<int64_t> bytes;                           // by group
   for (const int64_t size : op.at("group_sizes").as_ints()) {
@@ -73,7 +70,7 @@ void Scopes::bind_union(Binder& b, const ir::Operation& op) {
     bytes.push_back(0);
     for (int64_t i = 0; i < size; ++i) {
       const std::string name = fmt::format("{} (group {}, member {})", name_of(op), group, i);
-      members.emplace_back(&allocate(b, op, members.size(), name), group);
+      members.emplace_back(&b.scopes.allocate(b, op, members.size(), name), group);
       bytes.back() += padded_bytes(*members.back().first);
     }
   }

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <set>
+#include <utility>
 
 namespace plsim::sim::trace {
 namespace {
@@ -27,7 +28,7 @@ bool is_in_body(const ir::Operation& op, const ir::Operation& kernel) {
 
 // One call can wait twice, as for both ends of a remote DMA. It never stores or sends twice.
 bool is_wait(const ir::Operation& op) {
-  return op.code == ir::OpCode::kWaitDma || op.code == ir::OpCode::kWaitDma2;
+  return op.code == ir::OpCode::tpu_wait_dma || op.code == ir::OpCode::tpu_wait_dma2;
 }
 
 void mark_repeats(const Program& program, std::vector<LineTable::Entry>& entries) {

@@ -10,9 +10,11 @@ class Outliner final : public Replay {
   explicit Outliner(Outline& outline)
       : Replay(*outline.recording, outline.table), outline_(outline) {}
 
-  void on_create(const Buffer& buffer) override {
-    Replay::on_create(buffer);
-    outline_.buffers.push_back({&buffer.allocation, buffer.device, buffer.unit, step()});
+  void on_scope(const ScopeChange& change) override {
+    Replay::on_scope(change);
+    const Buffer& buffer = change.buffer;
+    if (change.boundary == Boundary::kCreation)
+      outline_.buffers.push_back({&buffer.allocation, buffer.device, buffer.unit, step()});
   }
 
  private:
@@ -36,7 +38,7 @@ class Outliner final : public Replay {
     if (is_new) known.thread = add_thread(*start.thread);
     if (is_new || known.grid_step != agent.step) {
       known = {known.thread, agent.step, static_cast<int32_t>(outline_.grid_indices.size())};
-      outline_.grid_indices.push_back(run().engine->grid_index(agent));
+      outline_.grid_indices.push_back(run().engines[agent.part]->grid_index(agent));
     }
     outline_.threads[known.thread].last_step = steps();
     outline_.steps.push_back(
@@ -48,7 +50,7 @@ class Outliner final : public Replay {
   int32_t add_thread(const Thread& thread) {
     Agent agent = thread.agent;
     agent.step = -1;
-    std::string name = run().engine->describe(agent);
+    std::string name = run().engines[agent.part]->describe(agent);
     if (name.empty()) name = run().program.chip.is_tpu() ? "core 0" : "warpgroup 0";
     outline_.threads.push_back(
         {thread.id, agent, run().devices[agent.device].id, std::move(name), steps(), steps()});
@@ -63,11 +65,10 @@ class Outliner final : public Replay {
     for (const Finding& finding : outline_.recording->record.findings) {
       Outline::Found& found = outline_.findings.emplace_back(Outline::Found{finding});
       found.place_steps.assign(finding.places.size(), Outline::kNone);
-      const auto same = std::find_if(again.begin(), again.end(), [&](const Finding& other) {
-        return other.message == finding.message &&
-               std::ranges::equal(other.places, finding.places, {}, &Place::lines, &Place::lines);
-      });
-      if (same == again.end()) continue;
+      const auto same = std::ranges::find(again, finding.identity(), &Finding::identity);
+      if (same == again.end() ||
+          !std::ranges::equal(same->places, finding.places, {}, &Place::lines, &Place::lines))
+        continue;
       found.step = found_at_[same - again.begin()];
       for (size_t i = 0; i < same->places.size(); ++i) found.place_steps[i] = step_of(*same, i);
     }
@@ -92,7 +93,7 @@ class Outliner final : public Replay {
   void sort_threads() {
     std::ranges::sort(outline_.threads, {}, [](const Outline::ThreadEntry& thread) {
       const Agent& agent = thread.agent;
-      return std::tuple(agent.device, agent.unit, agent.warpgroup, agent.warp);
+      return std::tuple(agent.device, agent.part, agent.unit, agent.warpgroup, agent.warp);
     });
     std::vector<int32_t> numbers(outline_.threads.size());
     for (size_t i = 0; i < numbers.size(); ++i)

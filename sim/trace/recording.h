@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "sim/launch.h"
+#include "sim/launch/launch.h"
 
 namespace plsim::sim::trace {
 
@@ -13,6 +13,7 @@ namespace plsim::sim::trace {
 struct Recording {
   struct Inputs {
     int device;
+    bool is_packed;
     std::vector<std::vector<std::byte>> arrays;
   };
 

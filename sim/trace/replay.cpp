@@ -1,25 +1,13 @@
 #include "sim/trace/replay.h"
 
-#include "sim/arrays.h"
 #include "sim/checks/checkers.h"
 #include "sim/float_mode.h"
+#include "sim/launch/arrays.h"
 
 namespace plsim::sim::trace {
 namespace {
 
 constexpr int32_t kStepsPerPoll = 64;
-
-// A run owns its observers, and a replay outlives its run.
-class Relay final : public Observer {
- public:
-  explicit Relay(Observer& target) : target_(target) {}
-
-  void on_access(const Access& access) override { target_.on_access(access); }
-  void on_destroy(const Buffer& buffer) override { target_.on_destroy(buffer); }
-
- private:
-  Observer& target_;
-};
 
 }  // namespace
 
@@ -34,22 +22,20 @@ void Replay::play(const Poll& poll) {
   std::vector<std::vector<std::byte>> outputs;
   std::vector<DeviceState> states = recording_.states;
   const std::unique_ptr<Scheduler> scheduler = recording_.schedule.make_scheduler();
-  const std::atomic<bool> cancelled = false;
   Findings findings(program.name, recording_.options.warn);
-  Run run(program, recording_.options, *scheduler, findings, cancelled);
-  run.follower = this;
-  run.code = code.data();
+  Run run(program, recording_.options, *scheduler, findings);
+  run.follow(*this, code.data());
   run_ = &run;
   poll_ = &poll;
   for (size_t i = 0; i < states.size(); ++i) {
     const Recording::Inputs& inputs = recording_.inputs[i];
-    Call call{inputs.device, {inputs.arrays.begin(), inputs.arrays.end()}};
+    Call call{inputs.device, {inputs.arrays.begin(), inputs.arrays.end()}, {}, inputs.is_packed};
     for (const ir::Type& type : program.signature.outputs)
       call.outputs.emplace_back(outputs.emplace_back(passed_bytes(type)));
-    attach_device(run, call, states[i]);
+    attach_device(run, call, states[i], InPlace::kAllOutputs);
   }
-  run.observers.push_back(std::make_unique<Relay>(*this));
-  if (recording_.options.check) attach_checkers(run);
+  for (const Buffer* buffer : buffers_) buffer->load_all();  // any part may be looked at
+  attach_checkers(run);
   try {
     run.execute();
   } catch (const Halt&) {
@@ -97,9 +83,12 @@ void Replay::on_access(const Access& access) {
   if (access.completion) announced_.push_back({access.view, access.kind, access.via});
 }
 
-void Replay::on_create(const Buffer& buffer) { buffers_.push_back(&buffer); }
+void Replay::on_scope(const ScopeChange& change) {
+  if (change.boundary == Boundary::kCreation) buffers_.push_back(&change.buffer);
+  if (change.boundary == Boundary::kDestruction) buffers_[change.buffer.serial] = nullptr;
+}
 
-void Replay::on_transfer_start(const Transfer& transfer) {
+void Replay::on_start(const Transfer& transfer) {
   flights_[&transfer] = {step(), std::exchange(announced_, {})};
 }
 
@@ -109,7 +98,7 @@ void Replay::before_landing(const Transfer& transfer) {
   mid_step_ = true;
 }
 
-void Replay::after_landing(const Transfer& transfer) {
+void Replay::on_completion(const Transfer& transfer) {
   after_flight(flights_.at(&transfer));
   flights_.erase(&transfer);
   mid_step_ = false;

@@ -37,13 +37,10 @@ class Replay : public Follower {
   void play(const Poll& poll);
 
   void on_access(const Access& access) override;
-  void on_create(const Buffer& buffer) override;
-  void on_destroy(const Buffer& buffer) override { buffers_[buffer.serial] = nullptr; }
-  void on_await(const Gate& /*gate*/, int64_t /*level*/) override {}
-  void on_change(const Gate& /*gate*/) override {}
-  void on_transfer_start(const Transfer& transfer) override;
+  void on_scope(const ScopeChange& change) override;
+  void on_start(const Transfer& transfer) override;
   void before_landing(const Transfer& transfer) override;
-  void after_landing(const Transfer& transfer) override;
+  void on_completion(const Transfer& transfer) override;
 
  protected:
   // One of `thread` and `flight` is set. A step resumes if its thread began the line earlier.

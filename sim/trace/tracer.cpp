@@ -4,9 +4,8 @@
 #include <boost/json/value_from.hpp>
 
 #include "semantics/message.h"
-#include "sim/exec/deadlock.h"
-#include "sim/trace/gallery.h"
 #include "sim/trace/gate_log.h"
+#include "sim/trace/picture_store.h"
 #include "sim/trace/snapshot.h"
 #include "sim/trace/words.h"
 
@@ -69,11 +68,11 @@ class Tracer final : public Replay {
         foci_(foci_of(outline)),
         kept_(steps_to_keep(std::ssize(outline.steps), limits.steps, foci_)),
         draws_(limits.picture_bytes > 0),
-        gallery_(limits.picture_bytes) {}
+        pictures_(limits.picture_bytes) {}
 
   void on_access(const Access& access) override {
     Replay::on_access(access);
-    if (!is_kept() || access.via >= Via::kLaunchEntry || !access.view.buffer->data) return;
+    if (!is_kept() || !access.view.buffer->data) return;
     const bool is_multimem = access.via == Via::kMultimem;
     const std::string elements = elements_text(run(), access.footprint);
     const char* verb = verb_of(access.kind);
@@ -87,8 +86,8 @@ class Tracer final : public Replay {
     }
   }
 
-  void on_transfer_start(const Transfer& transfer) override {
-    Replay::on_transfer_start(transfer);
+  void on_start(const Transfer& transfer) override {
+    Replay::on_start(transfer);
     if (!is_kept()) return;
     const Flight& flight = flights().at(&transfer);
     flight_numbers_[&flight] = add_flight(flight);
@@ -100,6 +99,13 @@ class Tracer final : public Replay {
     for (Sketch& sketch : sketches_) sketch.event += sketch.event >= first ? 1 : 0;
   }
 
+  void on_fence(const Site&, Proxy proxy) override {
+    if (!is_kept()) return;
+    add({{"kind", "fence"},
+         {"text", proxy == Proxy::kAsync ? "shows what came before to TMA and wgmma"
+                                         : "shows what came before through multimem's addresses"}});
+  }
+
   void on_await(const Gate& gate, int64_t level) override {
     awaited_ = {&gate, level, is_kept() ? gates_.sources(gate, level) : std::vector<int32_t>()};
   }
@@ -109,8 +115,8 @@ class Tracer final : public Replay {
     if (!is_kept() || !gate.buffer || awaited_.gate == &gate || is_in_frame()) return;
     const std::string name = gate_name(gate);
     std::string text = message("adds {} to {}, which then holds {}",
-                               amount_on(*gate.buffer, change), name, gate.level);
-    if (!gate.buffer->barriers.empty()) {
+                               amount_text(change, counts_bytes(gate)), name, gate.level);
+    if (as_barrier(gate)) {
       text = message("{} {}", is_landing() ? "delivers its bytes to" : "arrives at", name);
       if (change > 0) text += message(", and completes phase {}", gate.level);
     }
@@ -120,10 +126,10 @@ class Tracer final : public Replay {
   json::object take() {
     return {{"steps", std::move(steps_)},
             {"flights", std::move(flights_)},
-            {"buffers", std::move(gallery_.buffers)},
-            {"texts", std::move(gallery_.texts)},
-            {"without_marks", gallery_.without_marks},
-            {"without_values", gallery_.without_values}};
+            {"buffers", std::move(pictures_.buffers)},
+            {"texts", std::move(pictures_.texts)},
+            {"without_marks", pictures_.without_marks},
+            {"without_values", pictures_.without_values}};
   }
 
  private:
@@ -142,8 +148,7 @@ class Tracer final : public Replay {
   bool is_in_frame() const { return outline_.steps[step()].line == 0; }
 
   std::string gate_name(const Gate& gate) const {
-    return message("`{}`{}", gate.buffer->allocation.element_name(gate.cell),
-                   on_device(run(), *gate.buffer));
+    return message("`{}`{}", text_of(cell_of(gate)), on_device(run(), *gate.buffer));
   }
 
   bool add(json::object event) {
@@ -171,7 +176,7 @@ class Tracer final : public Replay {
   void finish_pictures() {
     for (const Sketch& sketch : sketches_) {
       const bool precious = std::find(foci_.begin(), foci_.end(), step()) != foci_.end();
-      events_[sketch.event].as_object()["picture"] = gallery_.add(run(), sketch.picture, precious);
+      events_[sketch.event].as_object()["picture"] = pictures_.add(run(), sketch.picture, precious);
     }
     sketches_.clear();
   }
@@ -235,15 +240,14 @@ class Tracer final : public Replay {
   std::string awaited_text(const ir::Operation& op) const {
     const Gate& gate = *awaited_.gate;
     if (!gate.buffer) {
-      return op.code == ir::OpCode::kGpuWaitStores ? "its TMA stores"
-             : op.code == ir::OpCode::kGpuScope || op.code == ir::OpCode::kGpuWarps
+      return op.code == ir::OpCode::plsim_wait_stores ? "its TMA stores"
+             : op.code == ir::OpCode::plsim_enter_scope || op.code == ir::OpCode::plsim_warps
                  ? "the other threads of its block"
                  : "its wgmmas";
     }
     if (is_in_frame()) return message("a block of `{}`", gate.buffer->allocation.name);
-    if (!gate.buffer->barriers.empty())
-      return message("phase {} of {}", awaited_.level, gate_name(gate));
-    return message("{} on {}", amount_on(*gate.buffer, awaited_.level), gate_name(gate));
+    if (as_barrier(gate)) return message("phase {} of {}", awaited_.level, gate_name(gate));
+    return message("{} on {}", amount_text(awaited_.level, counts_bytes(gate)), gate_name(gate));
   }
 
   void add_wait(const Thread& thread, bool pauses) {
@@ -266,7 +270,7 @@ class Tracer final : public Replay {
   const std::vector<int32_t> foci_;
   const std::vector<bool> kept_;
   const bool draws_;
-  Gallery gallery_;
+  PictureStore pictures_;
   GateLog gates_;
   json::array steps_, flights_;
   std::unordered_map<const Flight*, size_t> flight_numbers_;

@@ -1,7 +1,7 @@
 #include "sim/trace/words.h"
 
 #include "semantics/message.h"
-#include "sim/checks/element_set.h"
+#include "sim/memory/element_set.h"
 
 namespace plsim::sim::trace {
 
@@ -33,8 +33,8 @@ std::string elements_text(const Run& run, Footprint& footprint) {
   const Buffer& buffer = *footprint.buffer;
   ElementSet elements(buffer);
   for (const Interval bytes : footprint.intervals()) elements.add(bytes);
-  return (footprint.intervals().empty() ? "no element of " : "") + elements.text() +
-         on_device(run, buffer);
+  return (footprint.intervals().empty() ? "no element of " : "") +
+         text_of(elements.summary(run.device_of(buffer)));
 }
 
 std::string flight_text(const Run& run, const Flight& flight) {

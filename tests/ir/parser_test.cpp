@@ -47,7 +47,7 @@ TEST_CASE("ops keep their operands, attributes and source lines") {
   const Operation& store = *body.ops[3];
   CHECK(body.arguments[0]->location.name == "x");
   CHECK(body.arguments[0]->type.space() == MemorySpace::kVmem);
-  CHECK(store.code == OpCode::kMaskedStore);
+  CHECK(store.code == OpCode::tpu_vector_store);
   CHECK(store.group(2)[1] == body.ops[2]->results[1].get());
   CHECK(store.optional(3) == nullptr);
   CHECK(store.source_lines() ==

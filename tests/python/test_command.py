@@ -6,7 +6,8 @@ import os
 import pytest
 from processes import AWKWARD_FOLDER, EXAMPLES, KERNELS, run_module
 
-from plsim import _core, cli
+from plsim import _core
+from plsim.commands import cli
 from plsim.files import write_file
 
 

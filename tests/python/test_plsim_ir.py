@@ -24,7 +24,7 @@ def dump(path, chip, function, *args):
     with plsim.simulate(chip) as sim:
         result = np.asarray(jax.jit(function)(*args))
     path.write_text(sim.launches[0].ir)
-    return result, sim._records[0]
+    return result, json.loads(sim._machine.report(0))["launches"][0]
 
 
 @pytest.mark.parametrize("dtype", [np.float32, jnp.bfloat16, jnp.float8_e5m2, np.uint16, jnp.int4])

@@ -52,9 +52,9 @@ TEST_CASE("a label depends on types, shapes and attributes") {
   CHECK(mma("bf16", "f32") == Label::kRecorded);
   CHECK(mma("f8E5M2", "f32") == Label::kAssumed);
   CHECK(mma("i8", "i32") == Label::kExact);
-  CHECK(fidelity(gpu(), OpUse{ir::OpCode::kGpuWgmma, kBF16, kF32}).label == Label::kAssumed);
-  CHECK(fidelity(gpu(), OpUse{ir::OpCode::kGpuWgmma, kF8E5M2, kF32}).label == Label::kRecorded);
-  CHECK(fidelity(gpu(), OpUse{.code = ir::OpCode::kGpuTmaStore}).label == Label::kExact);
+  CHECK(fidelity(gpu(), OpUse{ir::OpCode::plsim_wgmma, kBF16, kF32}).label == Label::kAssumed);
+  CHECK(fidelity(gpu(), OpUse{ir::OpCode::plsim_wgmma, kF8E5M2, kF32}).label == Label::kRecorded);
+  CHECK(fidelity(gpu(), OpUse{.code = ir::OpCode::plsim_tma_store}).label == Label::kExact);
 }
 
 TEST_CASE("the evidence states the chip's bound") {

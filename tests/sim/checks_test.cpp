@@ -166,6 +166,15 @@ TEST_CASE("uninitialized: garbage decides a branch") {
               Kind::kUninitialized);
 }
 
+TEST_CASE("uninitialized: findings about two buffers stay apart") {
+  const LaunchRecord record = simulate({"v5e", R"(
+    output y0 smem<1xi32>
+    output y1 smem<1xi32>)"})
+                                  .record;
+  REQUIRE(record.findings.size() == 2);
+  CHECK(record.findings[1].buffer == "y1");
+}
+
 TEST_CASE("semaphore leak: a signal that nothing takes") {
   check_twins({"v5e", R"(
     output y smem<1xi32>

@@ -4,7 +4,7 @@
 
 #include <future>
 
-#include "sim/compile.h"
+#include "sim/launch/compile.h"
 #include "testing.h"
 
 namespace plsim::sim {
@@ -55,7 +55,8 @@ TEST_CASE_METHOD(Devices, "devices meet for several launches at once, in any ord
   for (int i = 0; i < std::ssize(counts); ++i) counts[i] = launch(i / kMeetings, i % kMeetings, i);
   while (machine.activity().launches_ended < kMeetings) std::this_thread::yield();
   for (int i = 0; i < std::ssize(counts); ++i) CHECK(counts[i].get() == i);
-  CHECK(machine.take_records().size() == kMeetings);
+  machine.log.settle();
+  CHECK(machine.log.size() == kMeetings);
 }
 
 TEST_CASE_METHOD(Devices, "cancelling ends a running launch, and frees a device that waits") {

@@ -42,7 +42,7 @@ void check_replays(const Sketch& sketch, std::initializer_list<const char*> sche
   for (const char* schedule : schedules) {
     const LaunchRecord record =
         simulate(sketch, Twin::kBuggy, {.replay = Schedule::parse(schedule)}).record;
-    CAPTURE(schedule, record.bad_input);
+    CAPTURE(schedule);
     REQUIRE(record.replayed);
     CHECK(record.findings.at(0).kind == Kind::kRace);
   }

@@ -5,7 +5,7 @@
 #include <numeric>
 #include <sstream>
 
-#include "sim/compile.h"
+#include "sim/launch/compile.h"
 #include "sim/report/render.h"
 #include "testing.h"
 
@@ -196,7 +196,7 @@ class Expander {
 };
 
 std::string account_of(const LaunchRecord& record) {
-  std::string text = record.unsupported + record.bad_input;
+  std::string text = record.refusal ? record.refusal->reason : "";
   for (const Finding& finding : record.findings) text += render(finding);
   return text;
 }
@@ -224,7 +224,8 @@ Simulated simulate(Machine& machine, const Program& program) {
     }
   }
   machine.run(program, "", calls);
-  simulated.record = machine.take_records().back();
+  machine.log.settle();
+  simulated.record = *machine.log.launches().back();
   return simulated;
 }
 

@@ -6,7 +6,7 @@
 #include "golden/report.h"
 #include "ir/parser.h"
 #include "ir/printer.h"
-#include "sim/compile.h"
+#include "sim/launch/compile.h"
 #include "sim/machine.h"
 #include "sim/report/render.h"
 
@@ -68,12 +68,12 @@ bool run_briefly(const sim::Program& program, const semantics::Chip& chip,
   auto running = std::async(std::launch::async, [&] { machine.run(program, "", calls); });
   if (running.wait_for(patience) == std::future_status::timeout) machine.cancel();
   running.get();
-  for (const sim::LaunchRecord& launch : machine.take_records()) {
-    require(launch.unsupported.find("bug in plsim") == std::string::npos, launch.unsupported);
-    for (const sim::Finding& finding : launch.findings) render(finding);
-    if (!launch.unsupported.empty() || !launch.bad_input.empty()) return false;
+  for (const sim::LaunchRecord* launch : machine.log.records()) {
+    for (const sim::Finding& finding : launch->findings) render(finding);
   }
-  return true;
+  const std::optional<sim::Refusal> refusal = machine.refusal();
+  if (refusal) require(refusal->outcome != sim::Outcome::kInternalError, refusal->reason);
+  return !refusal;
 }
 
 }  // namespace

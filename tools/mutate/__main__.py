@@ -13,7 +13,7 @@ import collections
 from collections.abc import Sequence
 from pathlib import Path
 
-from plsim import flags
+from plsim.commands import flags
 from tools.mutate.explanations import explanation
 from tools.mutate.trial import NotCorrect, Program, verdicts
 from tools.mutate.workloads import WORKLOADS, script

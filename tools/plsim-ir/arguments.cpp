@@ -38,7 +38,8 @@ check takes its settings from each file. It takes --chip, --warn, --json, and th
   --rtol R, --atol A, --ulp N  replace the tolerance, where the claim is not bit for bit
   --allow-changed-kernel       judges by the results alone
 
-exit codes: 0 clean, 1 the kernel has a bug or results differ, 2 bad input, 3 plsim cannot simulate it
+exit codes: 0 clean, 1 the kernel has a bug or results differ, 2 bad input, 3 plsim cannot simulate it,
+4 a fault of plsim's
 )";
 
 namespace {
@@ -76,20 +77,6 @@ int64_t whole_number(const std::string& text, int64_t lowest, const std::string&
                  "'");
 }
 
-sim::WarnRule warn_rule(const std::string& text) {
-  const size_t colon = text.find(':');
-  sim::WarnRule rule{.kind = sim::kind_named(text.substr(0, colon))};
-  if (colon == std::string::npos) return rule;
-  if (const size_t equals = text.find('=', colon); equals != std::string::npos) {
-    const std::string key = boost::trim_copy(text.substr(colon + 1, equals - colon - 1));
-    const std::string pattern = boost::trim_copy(text.substr(equals + 1));
-    if (boost::iequals(key, "kernel")) rule.kernel = pattern;
-    if (boost::iequals(key, "file")) rule.file = pattern;
-  }
-  if (!rule.kernel.empty() || !rule.file.empty()) return rule;
-  throw BadInput("expected KIND, KIND:kernel=PATTERN or KIND:file=PATTERN, not '" + text + "'");
-}
-
 void set_option(sim::Options& options, int code, const std::string& value) {
   if (code == 's') options.seed = whole_number(value, 0, "--seed must be");
   if (code == 'n') {
@@ -100,7 +87,7 @@ void set_option(sim::Options& options, int code, const std::string& value) {
   if (code == 'p') options.policy = sim::policy_named(value);
   if (code == 'm') options.max_steps = whole_number(value, 1, "--max-steps must be");
   if (code == 'r') options.replay = sim::Schedule::parse(value);
-  if (code == 'w') options.warn.push_back(warn_rule(value));
+  if (code == 'w') options.warn.push_back(sim::WarnRule::parse(value));
   if (code == 'S') options.strict = true;
   if (code == 'C') options.check = false;
 }

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "golden/verdict.h"
-#include "sim/options.h"
+#include "sim/exec/options.h"
 
 namespace plsim::tools {
 

@@ -22,18 +22,17 @@ int check_goldens(const Arguments& arguments, std::ostream& out, std::ostream& e
 
   const bool json_is_output = arguments.json == "-";
   std::vector<golden::Outcome> outcomes;
-  std::string verdicts;
+  std::vector<std::string> verdicts;
   for (const std::filesystem::path& file : files) {
     const golden::Verdict verdict = golden::check(golden::Input::file(file), rules);
     (json_is_output ? err : out) << render(verdict) << '\n' << std::flush;
-    verdicts += (outcomes.empty() ? "" : ",") + to_json(verdict);
+    verdicts.push_back(to_json(verdict));
     outcomes.push_back(verdict.outcome);
   }
   err << "plsim-ir: " << golden::summary(outcomes) << '\n';
 
   const int code = golden::exit_code(outcomes);
-  const FileContent report{arguments.json, R"({"version":1,"exit_code":)" + std::to_string(code) +
-                                               R"(,"verdicts":[)" + verdicts + "]}\n"};
+  const FileContent report{arguments.json, golden::report_json(code, verdicts)};
   if (json_is_output) {
     out << report.bytes;
   } else if (!arguments.json.empty()) {

@@ -5,7 +5,7 @@
 
 #include "ir/parser.h"
 #include "ir/printer.h"
-#include "sim/compile.h"
+#include "sim/launch/compile.h"
 #include "sim/machine.h"
 #include "sim/report/render.h"
 #include "tools/plsim-ir/arguments.h"
@@ -16,21 +16,21 @@
 namespace plsim::tools {
 namespace {
 
-enum ExitCode : uint8_t { kClean, kBug, kBadInput, kUnsupported };
+using sim::counted;
+using sim::Outcome;
 
 template <class Command>
-ExitCode reporting_errors(std::ostream& err, Command command) {
+Outcome reporting_errors(std::ostream& err, Command command) {
   try {
     return command();
-  } catch (const Unsupported& error) {
-    err << "plsim-ir: unsupported: " << error.what() << '\n';
-    return kUnsupported;
-  } catch (const std::bad_alloc&) {
-    err << "plsim-ir: unsupported: the host has too little memory\n";
-    return kUnsupported;
-  } catch (const std::exception& error) {
-    err << "plsim-ir: " << error.what() << '\n';
-    return kBadInput;
+  } catch (const std::filesystem::filesystem_error& error) {
+    err << "plsim-ir: " << sim::printable(error.what()) << '\n';
+    return Outcome::kBadInput;
+  } catch (const std::exception&) {
+    const auto [outcome, reason] = sim::Refusal::of_current_exception("this kernel");
+    err << "plsim-ir: " << (outcome == Outcome::kUnsupported ? "unsupported: " : "")
+        << sim::printable(reason) << '\n';
+    return outcome;
   }
 }
 
@@ -49,10 +49,6 @@ auto read_ir(const std::string& path, Read read) {
   } catch (const BadInput& error) {
     throw BadInput(path + ": " + error.what());
   }
-}
-
-std::string counted(size_t count, const std::string& noun) {
-  return std::to_string(count) + " " + noun + (count == 1 ? "" : "s");
 }
 
 // The arrays of all devices, each with the devices along its first axis.
@@ -128,63 +124,51 @@ class Arrays {
   std::vector<std::string> inputs_, outputs_;
 };
 
-std::string summary(const sim::LaunchRecord& launch, std::string_view chip,
-                    const sim::Options& options) {
-  size_t errors = 0;
-  for (const sim::Finding& finding : launch.findings) errors += finding.is_error ? 1 : 0;
-  semantics::Label label = semantics::Label::kExact;
-  for (const sim::FidelityNote& note : launch.fidelity)
-    label = std::max(label, note.fidelity.label);
-  std::string text =
-      "`" + launch.name + "` on " + std::string(chip) + ": " + counted(errors, "error") + ", " +
-      counted(launch.findings.size() - errors, "warning") +
-      (options.check ? "; " : " (checks off); ") + counted(launch.schedules, "schedule") + " tried";
-  if (options.schedules == sim::Options::kAllSchedules)
-    text += launch.exhaustive ? ", search finished" : ", search not finished";
-  return text + "; fidelity: " + std::string(name(label));
+sim::Totals totals_of(const sim::LaunchRecord& launch, const sim::Options& options) {
+  using enum sim::Totals::Search;
+  const int64_t errors = std::ranges::count_if(launch.findings, &sim::Finding::is_error);
+  const bool searches = options.schedules == sim::Options::kAllSchedules;
+  return {.errors = errors,
+          .warnings = std::ssize(launch.findings) - errors,
+          .schedules = launch.schedules,
+          .is_checked = options.check,
+          .search = !searches           ? kNone
+                    : launch.exhaustive ? kFinished
+                                        : kUnfinished,
+          .fidelity = name(launch.label())};
 }
 
-ExitCode simulate(const Arguments& arguments, const semantics::Chip& chip,
-                  std::vector<sim::LaunchRecord>& launches, std::ostream& printed,
-                  std::ostream& err) {
-  sim::Options options = arguments.options;
-  options.echo = false;
-  sim::Machine machine(chip, options);
+Outcome simulate(const Arguments& arguments, sim::Machine& machine, std::ostream& printed,
+                 std::ostream& err) {
+  const semantics::Chip& chip = machine.chip();
   const auto program =
       read_ir(arguments.kernel, [&](std::string_view text) { return sim::compile(chip, text); });
   Arrays arrays(program->signature, arguments);
-  const bool succeeded = machine.run(*program, "", arrays.calls());
-  launches = machine.take_records();
+  machine.run(*program, "", arrays.calls());
 
-  const sim::LaunchRecord& launch = launches.front();
+  const sim::LaunchRecord& launch = *machine.log.records().front();
   (chip.prints_to_stderr() ? err : printed) << launch.printed << std::flush;
-  bool has_bug = false;
-  for (const sim::Finding& finding : launch.findings) {
-    err << render(finding) << '\n';
-    has_bug |= finding.is_error;
-  }
-  if (!has_bug && !launch.bad_input.empty()) throw BadInput(launch.bad_input);
-  if (!has_bug && !launch.unsupported.empty()) throw Unsupported(launch.unsupported);
-  if (options.replay && !launch.replayed) {
-    throw BadInput("the schedule " + options.replay->to_string() +
-                   " does not fit: the kernel, its inputs or the settings differ from those that "
-                   "it was recorded with");
-  }
-  if (succeeded) arrays.save_outputs();
-  err << "plsim-ir: " << summary(launch, chip.name, options) << '\n';
-  return succeeded ? kClean : kBug;
+  for (const sim::Finding& finding : launch.findings) err << render(finding) << '\n';
+  const std::optional<sim::Refusal> refusal = machine.refusal();
+  const bool replay_is_unused = arguments.options.replay && !launch.replayed;
+  if (refusal && (launch.outcome() != Outcome::kBug || replay_is_unused)) refusal->raise();
+  if (!launch.failed()) arrays.save_outputs();
+  err << "plsim-ir: `" << sim::printable(launch.name) << "` on " << chip.name << ": "
+      << render(totals_of(launch, arguments.options)) << '\n';
+  return launch.outcome();
 }
 
-ExitCode run(const Arguments& arguments, std::ostream& out, std::ostream& err) {
-  const semantics::Chip& chip = semantics::chip_named(arguments.chip);
+Outcome run(const Arguments& arguments, std::ostream& out, std::ostream& err) {
+  sim::Options options = arguments.options;
+  options.echo = false;
+  sim::Machine machine(semantics::chip_named(arguments.chip), options);
   const bool json_is_output = arguments.json == "-";
-  std::vector<sim::LaunchRecord> launches;
-  const ExitCode code = reporting_errors(
-      err, [&] { return simulate(arguments, chip, launches, json_is_output ? err : out, err); });
+  const Outcome code = reporting_errors(
+      err, [&] { return simulate(arguments, machine, json_is_output ? err : out, err); });
   if (arguments.json.empty()) return code;
-  const FileContent report{arguments.json, R"({"version":1,"chip":")" + std::string(chip.name) +
-                                               R"(","exit_code":)" + std::to_string(code) +
-                                               R"(,"launches":)" + to_json(launches) + "}\n"};
+  const FileContent report{
+      arguments.json,
+      sim::report_json(machine.chip().name, static_cast<int>(code), machine.log.records())};
   if (json_is_output) {
     out << report.bytes;
   } else {
@@ -196,19 +180,20 @@ ExitCode run(const Arguments& arguments, std::ostream& out, std::ostream& err) {
 }  // namespace
 
 int run_command(std::vector<std::string> words, std::ostream& out, std::ostream& err) {
-  return reporting_errors(err, [&] {
+  const Outcome outcome = reporting_errors(err, [&] {
     using Command = Arguments::Command;
     const Arguments arguments = parse_arguments(std::move(words));
     if (arguments.command == Command::kHelp) out << kUsage;
     if (arguments.command == Command::kVersion) out << "plsim-ir " PLSIM_VERSION "\n";
     if (arguments.command == Command::kPrint)
       out << ir::print(*read_ir(arguments.kernel, [](auto text) { return ir::parse(text); }));
-    ExitCode code = arguments.command == Command::kRun ? run(arguments, out, err) : kClean;
+    Outcome code = arguments.command == Command::kRun ? run(arguments, out, err) : Outcome::kClean;
     if (arguments.command == Command::kCheck)
-      code = static_cast<ExitCode>(check_goldens(arguments, out, err));
+      code = static_cast<Outcome>(check_goldens(arguments, out, err));
     if (!out.flush()) throw BadInput("cannot write to standard output");
     return code;
   });
+  return static_cast<int>(outcome);
 }
 
 }  // namespace plsim::tools

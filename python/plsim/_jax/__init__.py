@@ -6,24 +6,25 @@ import contextlib
 from collections.abc import Iterator
 
 from plsim import _core
-from plsim._jax import devices, ffi_call, launches, names, outer_math
-from plsim._jax.ffi_call import kernel_ir
-from plsim._jax.launches import wait_for_launches
+from plsim._jax import devices, executions, ffi_call, launches, names, outer_math
+from plsim._jax.executions import Attendant, forget_failures, wait_for_launches
 
-__all__ = ["kernel_ir", "simulating", "wait_for_launches"]
+__all__ = ["forget_failures", "simulating", "wait_for_launches"]
 
 _active = contextlib.ExitStack()
-_blocks: list[tuple[_core.Chip, str]] = []
+_blocks: list[tuple[_core.Chip, str, Attendant]] = []
 
 
 def _patch_for_innermost_block() -> None:
     _active.close()
     if not _blocks:
         return
-    chip, arithmetic = _blocks[-1]
+    chip, arithmetic, attendant = _blocks[-1]
     with contextlib.ExitStack() as patches:
         devices.pretend(patches, chip)
-        launches.intercept(patches, chip, cache_key=f"{chip.name}, outer math of the {arithmetic}")
+        cache_key = f"{chip.name}, outer math of the {arithmetic}"
+        launches.intercept(patches, chip, cache_key, attendant.before_launch)
+        executions.attend(patches, attendant)
         names.keep(patches)
         if arithmetic == "chip":
             outer_math.use_the_chips(patches, chip)
@@ -31,10 +32,10 @@ def _patch_for_innermost_block() -> None:
 
 
 @contextlib.contextmanager
-def simulating(chip: _core.Chip, outer_math: str) -> Iterator[None]:
+def simulating(chip: _core.Chip, outer_math: str, attendant: Attendant) -> Iterator[None]:
     """Makes JAX's CPU devices stand for `chip`, and then puts everything back."""
     ffi_call.register_targets()
-    _blocks.append((chip, outer_math))
+    _blocks.append((chip, outer_math, attendant))
     try:
         _patch_for_innermost_block()
         yield

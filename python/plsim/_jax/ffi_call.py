@@ -32,6 +32,9 @@ class LaunchEffect(effects.Effect):  # type: ignore[misc]
     def __str__(self) -> str:
         return "plsim"
 
+    def __reduce__(self) -> str:
+        return "LAUNCH_EFFECT"  # so that a deserialised executable has the same one
+
 
 LAUNCH_EFFECT = LaunchEffect()
 for _allowed in (
@@ -44,12 +47,6 @@ for _allowed in (
 ):
     _allowed.add_type(LaunchEffect)
 
-_ir_by_digest: dict[str, str] = {}
-
-
-def kernel_ir(digest: str) -> str:
-    return _ir_by_digest.get(digest, "")
-
 
 def _digest(chip: _core.Chip, text: str) -> str:
     return hashlib.sha256(f"{chip.name}\n{text}".encode()).hexdigest()
@@ -59,7 +56,6 @@ def compile_kernel(chip: _core.Chip, text: str) -> str:
     """Returns the digest by which launches name the kernel."""
     digest = _digest(chip, text)
     _core.compile(chip, digest, text)
-    _ir_by_digest[digest] = text
     return digest
 
 
@@ -94,7 +90,7 @@ def _plain(aval: Any) -> Any:
 
 
 def _passed_dtype(dtype: Any, kernel: Kernel) -> Any:
-    """The engine takes an element of less than a byte in the low bits of a byte of its own."""
+    """With an element of less than a byte in the low bits of a byte of its own."""
     if dtype == np.bool_:
         return np.dtype(kernel.boolean_storage)
     return np.dtype(np.uint8) if dtypes.itemsize_bits(dtype) < 8 else dtype
@@ -136,6 +132,8 @@ def emit(chip: _core.Chip, ctx: Any, kernel: Kernel, args: Sequence[Any]) -> lis
     digest = compile_kernel(chip, kernel.ir)
 
     def passed(aval: Any) -> Any:
+        if dtypes.itemsize_bits(aval.dtype) in (2, 4):  # packed, so that an alias stays in place
+            return aval
         return aval.update(dtype=_passed_dtype(aval.dtype, kernel))
 
     inputs, outputs = ([_plain(aval) for aval in avals] for avals in (ctx.avals_in, ctx.avals_out))

@@ -11,13 +11,12 @@ from typing import Any
 import jax
 
 from plsim import _core, explain
-from plsim._jax import ffi_call, platforms, tap, tpu
+from plsim._jax import capture, ffi_call, platforms, tpu
 from plsim._jax.gpu import launch as gpu
 from plsim._jax.patching import set_attribute, set_item
 from plsim._jax.private import (
     compiler,
     core,
-    dispatch,
     gpu_core,
     ir,
     mlir,
@@ -25,24 +24,27 @@ from plsim._jax.private import (
     pallas_call,
     pallas_core,
     pxla,
-    xla_bridge,
 )
-from plsim.errors import Unsupported
+from plsim.errors import InternalError, Unsupported
 
 # Part of all JAX's cache keys, so nothing traced for one chip is reused for another, or outside.
 _chip_in_cache_keys = jax.make_user_context()
 
 
-def intercept(patches: ExitStack, chip: _core.Chip, cache_key: str) -> None:
+def intercept(
+    patches: ExitStack, chip: _core.Chip, cache_key: str, before_launch: Callable[[], None]
+) -> None:
     if jax.__version_info__ < (0, 12, 2):  # jaxlib 0.10.2 crashes as it serialises a launch
         set_attribute(patches, compiler, "_cache_write", lambda *args, **options: None)
-    take_over(patches, cache_key, functools.partial(_lower, chip))
+    take_over(patches, cache_key, functools.partial(_lower, chip, before_launch))
 
 
 def take_over(patches: ExitStack, cache_key: str, lower: Callable[..., Any]) -> None:
     """Orders all launches, and has `lower` lower them. It gets JAX's own rule first."""
     _chip_in_cache_keys.set_global(cache_key)
     patches.callback(_chip_in_cache_keys.set_global, None)
+    tpu.CUSTOM_CALL.install(patches)
+    gpu.MODULE_LOWERING.install(patches)
     _supply_missing_tokens(patches)
     _pass_tokens_around_dropped_branches(patches)
     _pass_tokens_to_compiled_functions(patches)
@@ -99,20 +101,6 @@ def _pass_tokens_to_compiled_functions(patches: ExitStack) -> None:
     set_attribute(patches, pxla.MeshExecutable, "create_cpp_call", fast_path)
 
 
-def wait_for_launches() -> None:
-    """Returns when the launches so far have ended. Their failures are in the machine's records."""
-    if not xla_bridge.backends_are_initialized():  # and a script may yet choose its devices
-        return
-    token = dispatch.runtime_tokens.current_tokens.get(ffi_call.LAUNCH_EFFECT)
-    # Only results show the launches of other threads, and those that had no token.
-    for pending in [*([] if token is None else [token]), *jax.live_arrays()]:
-        with contextlib.suppress(RuntimeError):
-            pending.block_until_ready()
-    # A failed token would fail every later launch.
-    dispatch.runtime_tokens.current_tokens.pop(ffi_call.LAUNCH_EFFECT, None)
-    dispatch.runtime_tokens.output_runtime_tokens.clear()
-
-
 def _with_effect(abstract_eval: Callable[..., Any]) -> Callable[..., Any]:
     def wrapper(*avals: Any, **params: Any) -> Any:
         outputs, effects = abstract_eval(*avals, **{**params, "interpret": False})
@@ -152,8 +140,14 @@ def _rehearsal(ctx: Any, platform: str) -> Iterator[Any]:
 
 
 def _lower(
-    chip: _core.Chip, jax_rule: Callable[..., Any], ctx: Any, *args: Any, **params: Any
+    chip: _core.Chip,
+    before_launch: Callable[[], None],
+    jax_rule: Callable[..., Any],
+    ctx: Any,
+    *args: Any,
+    **params: Any,
 ) -> Any:
+    before_launch()
     if tuple(ctx.module_context.platforms) != ("cpu",):
         raise Unsupported(
             "inside plsim.simulate, kernels can be lowered only for the simulated devices"
@@ -162,7 +156,7 @@ def _lower(
         raise Unsupported("plsim has no model of a pinned buffer as a kernel's operand")
     kernel = translate(chip, jax_rule, ctx, args, params)
     results = ffi_call.emit(chip, ctx, kernel, args)
-    tap.attach(chip, ctx, kernel, args, results)
+    capture.attach(chip, ctx, kernel, args, results)
     return results
 
 
@@ -172,8 +166,7 @@ def translate(
     """JAX's own lowering runs first, so that its refusals are the ones a user of the chip gets."""
     front_end = tpu.TpuFrontEnd(ctx, params) if chip.is_tpu else gpu.GpuFrontEnd(chip, ctx, params)
     try:
-        with _rehearsal(ctx, platforms.lowering_name_of(chip)) as rehearsed, ExitStack() as patches:
-            front_end.listen(patches)
+        with _rehearsal(ctx, platforms.lowering_name_of(chip)) as rehearsed, front_end.listening():
             jax_rule(rehearsed, *args, **{**params, "interpret": False})
     except Unsupported:
         raise
@@ -185,4 +178,12 @@ def translate(
         if note := explain.note_for(error):
             error.add_note(note)
         raise
-    return front_end.kernel()
+    try:
+        return front_end.kernel()
+    except (Unsupported, ValueError, RecursionError):
+        raise
+    except Exception as error:
+        cause = f"{type(error).__name__}: {error}"
+        raise InternalError(
+            _core.internal_error("a kernel that JAX accepts", cause) if _core.is_compiled else cause
+        ) from error

@@ -12,8 +12,10 @@ from typing import Any
 
 from jax.extend.core import primitives
 
-from plsim._jax.patching import set_attribute, set_item
+from plsim._jax.patching import PerThread, set_attribute, set_item
 from plsim._jax.private import ir, mlir, pallas_helpers, pallas_primitives, tpu_core, tpu_lowering
+
+_LOCATING = PerThread(mlir, "source_info_to_location")
 
 
 def parameter_names(jaxpr: Any) -> list[str]:
@@ -37,6 +39,7 @@ def assigned_name(frame: Any) -> str | None:
 
 
 def keep(patches: ExitStack) -> None:
+    _LOCATING.install(patches)
     set_attribute(patches, pallas_helpers, "kernel", _naming_gpu_bodies(pallas_helpers.kernel))
     rules = tpu_lowering.lowering_rules[tpu_core.CoreType.TC]
     primitive = pallas_primitives.run_scoped_p
@@ -50,13 +53,12 @@ def _with_call_site(rule: Callable[..., Any]) -> Callable[..., Any]:
     """Older JAX gives no line to the ops of a jitted function such as jnp.where."""
 
     def wrapper(*args: Any, **params: Any) -> Any:
-        locate, caller = mlir.source_info_to_location, ir.Location.current
+        caller = ir.Location.current
 
-        def called(*args: Any, **kwargs: Any) -> Any:
+        def called(locate: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
             return ir.Location.callsite(locate(*args, **kwargs), [caller])
 
-        with ExitStack() as patches:
-            set_attribute(patches, mlir, "source_info_to_location", called)
+        with _LOCATING.through(called):
             return rule(*args, **params)
 
     return wrapper

@@ -1,4 +1,4 @@
-"""Lets JAX run kernels itself, on an accelerator or on its interpreters, and taps each launch.
+"""Lets JAX run kernels itself, on an accelerator or on its interpreters, and captures each launch.
 
 Nothing here needs plsim's compiled part.
 """
@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, cast
 import jax
 from jax.experimental.pallas import tpu as pltpu
 
-from plsim._jax import devices, ffi_call, launches, names, tap
+from plsim._jax import capture, devices, executions, ffi_call, launches, names
 from plsim._jax.private import callback, gpu_interpreter, gpu_interpreter_params, mlir
 from plsim.errors import Unsupported
 
@@ -43,6 +43,14 @@ class Accelerator:
         return cls(device.device_kind, is_tpu, smem_bytes, device.client.platform_version)
 
 
+class _OnCallingThread:
+    def before_launch(self) -> None:
+        pass
+
+    def attend(self, work: Callable[[], Any], has_collectives: Callable[[], bool]) -> Any:
+        return work()
+
+
 def _compiled(
     jax_rule: Callable[..., Any], ctx: Any, args: tuple[Any, ...], params: dict[str, Any]
 ) -> Any:
@@ -67,7 +75,7 @@ def _interpreted(
     except Exception as error:
         reason = f"{type(error).__name__}: {error}".splitlines()[0]
         raise Unsupported(f"JAX's interpreter cannot run this kernel ({reason})") from error
-    tap.pass_on(ctx, inner.tokens_out.get(effect))
+    capture.pass_on(ctx, inner.tokens_out.get(effect))
     return results
 
 
@@ -78,10 +86,10 @@ def _lower(
         kernel = launches.translate(chip, jax_rule, ctx, args, params)
     except Unsupported as error:  # time on the accelerator is too dear to stop the script for it
         results = lower(jax_rule, ctx, args, params)
-        tap.attach_excuse(ctx, str(error))
+        capture.attach_excuse(ctx, str(error))
     else:
         results = lower(jax_rule, ctx, args, params)
-        tap.attach(chip, ctx, kernel, args, results)
+        capture.attach(chip, ctx, kernel, args, results)
     return results
 
 
@@ -89,8 +97,9 @@ def _lower(
 def _running(key: str, chip: Chip, lower: Lower) -> Iterator[None]:
     with contextlib.ExitStack() as patches:
         launches.take_over(patches, key, functools.partial(_lower, chip, lower))
+        executions.attend(patches, _OnCallingThread())
         names.keep(patches)
-        patches.callback(launches.wait_for_launches)
+        patches.callback(executions.wait_for_launches)
         yield
         jax.effects_barrier()  # raises if a launch has failed
 

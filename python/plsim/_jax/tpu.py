@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import zlib
-from contextlib import ExitStack
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any
 
 import jax.numpy as jnp
@@ -11,10 +12,12 @@ import numpy as np
 
 from plsim._jax import ir_text, names
 from plsim._jax.ffi_call import Kernel, mesh_size
-from plsim._jax.patching import set_attribute
+from plsim._jax.patching import PerThread
 from plsim._jax.private import core, ir, mosaic, pallas_core, tpu_dialect
 from plsim._jax.unmodelled import TPU_OPS
 from plsim.errors import Unsupported
+
+CUSTOM_CALL = PerThread(mosaic, "lower_module_to_custom_call")
 
 
 class TpuFrontEnd:
@@ -22,15 +25,14 @@ class TpuFrontEnd:
         self._ctx = ctx
         self._params = params
 
-    def listen(self, patches: ExitStack) -> None:
+    def listening(self) -> AbstractContextManager[None]:
         """Keeps the module that JAX is about to serialise, and the options that go with it."""
-        lower = mosaic.lower_module_to_custom_call
 
-        def keep(ctx: Any, *operands: Any, **options: Any) -> Any:
+        def keep(lower: Callable[..., Any], ctx: Any, *operands: Any, **options: Any) -> Any:
             self._call_ctx, self._options = ctx, options
             return lower(ctx, *operands, **options)
 
-        set_attribute(patches, mosaic, "lower_module_to_custom_call", keep)
+        return CUSTOM_CALL.through(keep)
 
     def kernel(self) -> Kernel:
         module = self._options["module"]

@@ -8,4 +8,5 @@ class ExitCode(enum.IntEnum):
     BUG = 1
     BAD_INPUT = 2
     UNSUPPORTED = 3
+    INTERNAL_ERROR = 4
     INTERRUPTED = 130

@@ -15,8 +15,7 @@ from pathlib import Path
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
-from plsim import flags, terminal
-from plsim.commands import ExitCode
+from plsim.commands import ExitCode, flags, terminal
 from plsim.conformance import suite as suites
 from plsim.conformance import table
 from plsim.conformance.job import Job

@@ -8,8 +8,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from plsim import terminal
-from plsim.commands import ExitCode, subject
+from plsim.commands import ExitCode, terminal, traced_run
 from plsim.commands.script import Script
 
 _PROMPT = "(plsim) "
@@ -19,7 +18,7 @@ def declare(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> No
     debug = commands.add_parser(
         "debug",
         help="step through the kernels of a script or a golden file, forwards and backwards",
-        usage=f"plsim debug [-c COMMAND ...] [-x FILE] [options] {subject.USAGE}",
+        usage=f"plsim debug [-c COMMAND ...] [-x FILE] [options] {traced_run.USAGE}",
         epilog="commands come from -x and -c, or else from standard input; `help` lists them",
         allow_abbrev=False,
     )
@@ -27,7 +26,7 @@ def declare(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> No
         "-c", dest="lines", action="append", default=[], metavar="COMMAND", help="repeatable"
     )
     debug.add_argument("-x", dest="file", type=Path, metavar="FILE", help="one command a line")
-    subject.declare(debug)
+    traced_run.declare(debug)
     debug.set_defaults(main=main)
 
 
@@ -60,7 +59,7 @@ def main(args: argparse.Namespace) -> int:
     script = Script.given(args)
     is_scripted = bool(args.file or args.lines)
     given = [*(_commands_in(args.file) if args.file else ()), *args.lines]
-    tracing, code = subject.traced(args, script)
+    tracing, code = traced_run.traced(args, script)
     if not tracing.launches:
         terminal.show_line("there is nothing to debug")
         return code or ExitCode.BAD_INPUT

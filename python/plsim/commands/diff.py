@@ -5,15 +5,15 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from plsim import comparing, flags
-from plsim.commands import judging
+from plsim import comparing
+from plsim.commands import comparisons, flags
 from plsim.commands.script import Script
 
 
 def _declare_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--against", metavar="BACKEND", help="interpreter, tpu, gpu or hardware")
     parser.add_argument("--chip", help="such as tpu-v5e or h100")
-    judging.declare_rules(parser)
+    comparisons.declare_rules(parser)
     flags.add_flags(parser.add_argument, "--")
 
 
@@ -23,7 +23,7 @@ def declare(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> No
         help="compare two recordings, or plsim with another backend",
         usage="plsim diff [options] EXPECTED ACTUAL\n"
         "       plsim diff --against BACKEND [--chip CHIP] [options] script.py [ARGS ...]",
-        epilog=judging.EXIT_CODES,
+        epilog=comparisons.EXIT_CODES,
         allow_abbrev=False,
     )
     _declare_options(diff)
@@ -34,14 +34,14 @@ def declare(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> No
 def _diff_backends(args: argparse.Namespace) -> int:
     from plsim.golden.recording import Recording
 
-    script, rules, recording = Script.given(args), judging.given_rules(args), Recording()
-    report = judging.Report(args.json)
-    judging.prepare_devices(args.against, args.plsim_devices)
+    script, rules, recording = Script.given(args), comparisons.given_rules(args), Recording()
+    report = comparisons.Report(args.json)
+    comparisons.prepare_devices(args.against, args.plsim_devices)
     settings = flags.given_settings(args)
     for block in comparing.blocks_against(args.against, args.chip, settings, recording):
-        if code := judging.run_script(script, block):
+        if code := comparisons.run_script(script, block):
             break
-    left_out = judging.show_left_out(recording)
+    left_out = comparisons.show_left_out(recording)
     return report.show(comparing.check_recorded(recording, rules), code or left_out)
 
 
@@ -58,7 +58,7 @@ def _diff_files(args: argparse.Namespace) -> int:
     expected, actual = args.paths
     for path in args.paths:
         path.stat()
-    rules, report = judging.given_rules(args), judging.Report(args.json)
+    rules, report = comparisons.given_rules(args), comparisons.Report(args.json)
     if not expected.is_dir() and not actual.is_dir():
         return report.show([compare(expected, actual, rules)])
     return report.show(

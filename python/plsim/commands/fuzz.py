@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING
 from rich import progress
 from rich.console import Console
 
-from plsim import flags, terminal
-from plsim.commands import ExitCode, judging, record
+from plsim.commands import ExitCode, comparisons, flags, record, terminal
 from plsim.files import write_file
 
 if TYPE_CHECKING:
@@ -64,7 +63,7 @@ def _run_showing_progress(args: argparse.Namespace) -> Tally:
 
 
 def _keep(found: Disagreement, args: argparse.Namespace) -> None:
-    from plsim.backends import is_hardware
+    from plsim.golden.backends import is_hardware
 
     numbered = (args.out / f"disagreement_{number}.py" for number in range(1_000_000))
     path = next(path for path in numbered if not path.exists())
@@ -81,13 +80,13 @@ def _keep(found: Disagreement, args: argparse.Namespace) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    from plsim.backends import is_hardware
+    from plsim.golden.backends import is_hardware
 
     try:
         from hypothesis.configuration import set_hypothesis_home_dir
     except ImportError:
         raise ValueError("fuzzing needs Hypothesis: pip install hypothesis") from None
-    judging.prepare_devices(
+    comparisons.prepare_devices(
         args.against, args.devices or (None if is_hardware(args.against) else 4)
     )
     record.prepare_folder(args.out)

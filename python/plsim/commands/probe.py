@@ -9,8 +9,8 @@ import textwrap
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from plsim import _core, flags, terminal
-from plsim.commands import ExitCode, judging, record
+from plsim import _core
+from plsim.commands import ExitCode, comparisons, flags, record, terminal
 
 if TYPE_CHECKING:
     from plsim.probes.survey import Result
@@ -38,12 +38,11 @@ def declare(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> No
 
 def _record(args: argparse.Namespace) -> int:
     """Returns how many probes it recorded."""
-    from plsim import backends
-    from plsim.golden import folders
+    from plsim.golden import backends, folders
     from plsim.golden.file import SUFFIX
     from plsim.probes import survey
 
-    judging.prepare_devices(args.backend, args.devices)
+    comparisons.prepare_devices(args.backend, args.devices)
     backend = backends.backend_named(args.backend, args.chip)
     probes = survey.probes_for(backend.is_tpu)
     names = fnmatch.filter(probes, args.only.lower())

@@ -8,8 +8,7 @@ import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from plsim import flags, terminal
-from plsim.commands import ExitCode, judging
+from plsim.commands import ExitCode, comparisons, flags, terminal
 from plsim.commands.script import Script
 
 if TYPE_CHECKING:
@@ -34,7 +33,7 @@ def declare(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> No
         const="hardware",
         help="run on this machine's accelerator",
     )
-    judging.declare_selection(record)
+    comparisons.declare_selection(record)
     record.add_argument("--force", action="store_true", help="replace even files from hardware")
     flags.add_flags(record.add_argument, "--")
     Script.declare(record)
@@ -70,18 +69,18 @@ def save(recording: Recording, folder: Path, *, force: bool, on_hardware: bool) 
 
 
 def main(args: argparse.Namespace) -> int:
-    from plsim import backends
+    from plsim.golden import backends
     from plsim.golden.recording import Recording
 
     if args.out is None:  # argparse would call it missing even if it follows the script
         raise ValueError("record needs --out, before the script")
     script, recording = Script.given(args), Recording(args.kernel, args.limit)
-    judging.prepare_devices(args.backend, args.plsim_devices)
+    comparisons.prepare_devices(args.backend, args.plsim_devices)
     backend = backends.backend_named(args.backend, args.chip, **flags.given_settings(args))
     prepare_folder(args.out)
 
     try:
-        code = judging.run_script(script, backend.running(recording))
+        code = comparisons.run_script(script, backend.running(recording))
     except KeyboardInterrupt:
         code = ExitCode.INTERRUPTED
     on_hardware = isinstance(backend, backends.Hardware)
@@ -93,6 +92,6 @@ def main(args: argparse.Namespace) -> int:
     if code != ExitCode.CLEAN and not on_hardware:
         terminal.show_line("the script did not end well, so nothing was written")
         return code
-    left_out = judging.show_left_out(recording)
+    left_out = comparisons.show_left_out(recording)
     save(recording, args.out, force=args.force, on_hardware=on_hardware)
     return code or left_out or (ExitCode.CLEAN if recording.goldens else ExitCode.BAD_INPUT)

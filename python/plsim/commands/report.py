@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import argparse
 
-from plsim import terminal
-from plsim.commands import ExitCode, subject
+from plsim.commands import ExitCode, terminal, traced_run
 from plsim.commands.script import Script
 from plsim.trace import Report
 
@@ -14,21 +13,21 @@ def declare(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> No
     report = commands.add_parser(
         "report",
         help="write a page that shows what the kernels did",
-        usage=f"plsim report [-o FILE] [options] {subject.USAGE}",
+        usage=f"plsim report [-o FILE] [options] {traced_run.USAGE}",
         epilog="the exit code is that of plsim run; the page is written for a buggy kernel too",
         allow_abbrev=False,
     )
     report.add_argument(
         "-o", "--out", default="report.html", metavar="FILE", help="default: report.html"
     )
-    subject.declare(report)
+    traced_run.declare(report)
     report.set_defaults(main=main)
 
 
 def main(args: argparse.Namespace) -> int:
     script = Script.given(args)
     path = script.output("-o", args.out)
-    tracing, code = subject.traced(args, script)
+    tracing, code = traced_run.traced(args, script)
     if not tracing.launches:
         terminal.show_line(f"there is nothing to show, so {args.out} was not written")
         return code or ExitCode.BAD_INPUT

@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import argparse
 import contextlib
-import json
 import re
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from plsim import flags, terminal
-from plsim.commands import ExitCode
+from plsim.commands import ExitCode, flags, terminal
 from plsim.commands.script import Script, show_error, take_stdout
 from plsim.errors import KernelError
 from plsim.files import write_file
@@ -27,7 +25,7 @@ def declare(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> No
         help="run a script with its kernels simulated",
         usage="plsim run --chip CHIP [options] script.py [ARGS ...]",
         epilog="exit codes: 0 clean, 1 a kernel has a bug or an assert failed, "
-        "2 bad input or any other exception, 3 plsim cannot simulate a kernel",
+        "2 bad input or any other exception, 3 plsim cannot simulate a kernel, 4 plsim has a bug",
         allow_abbrev=False,
     )
     run.add_argument("--chip", help="such as tpu-v5e or h100")
@@ -93,9 +91,7 @@ def main(args: argparse.Namespace) -> int:
         code = ExitCode.BAD_INPUT
 
     if args.json:
-        # The engine's own records, so that plsim-ir writes the same format.
-        report = {"version": 1, "chip": simulation.chip, "exit_code": code}
-        content = f"{json.dumps(report | {'launches': simulation._records})}\n".encode()
+        content = simulation._machine.report(code).decode(errors="replace").encode()
         if json_path:
             write_file(json_path, content)
         if stdout:

@@ -13,9 +13,8 @@ import warnings
 from pathlib import Path
 from typing import BinaryIO
 
-from plsim import terminal
-from plsim.commands import ExitCode
-from plsim.errors import KernelError, KernelWarning, Unsupported
+from plsim.commands import ExitCode, terminal
+from plsim.errors import InternalError, KernelError, KernelWarning, Unsupported
 
 
 @dataclasses.dataclass(frozen=True)
@@ -83,6 +82,8 @@ def show_error(error: Exception) -> int:
     while frames and frames.tb_frame.f_code.co_filename == __file__:
         frames = frames.tb_next
     traceback.print_exception(type(error), error, frames)
+    if isinstance(error, InternalError):
+        return ExitCode.INTERNAL_ERROR
     return ExitCode.BUG if isinstance(error, AssertionError) else ExitCode.BAD_INPUT
 
 

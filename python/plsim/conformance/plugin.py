@@ -19,7 +19,7 @@ import pytest
 from plsim.conformance import isolation, results
 from plsim.conformance.job import JOB_VARIABLE, Job
 from plsim.conformance.notebooks import Notebook
-from plsim.pytest_summary import launches_in
+from plsim.pytest_plugin.summary import launches_in
 
 # Every function that XLA has compiled keeps memory maps, of which a process may have only so many.
 _TESTS_BETWEEN_CLEARINGS = 25

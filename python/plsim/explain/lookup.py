@@ -48,7 +48,7 @@ def _look_up(query: str) -> tuple[Topic, str | None]:
     if topic := names.get(name) or _refusal(query):
         return topic, None
     if op := _op_named(name):
-        return next(topic for topic in all_topics() if re.fullmatch(topic.ops, op)), op
+        return names[_core.op_topic(op)], op
     part = " ".join(query.lower().split())
     close = [x for x in all_topics() if any(part in message.lower() for message in x.messages)]
     if len(close) == 1 and len(part) >= _SHORTEST_PART:

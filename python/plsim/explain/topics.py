@@ -99,7 +99,6 @@ class Topic:
     examples: Sequence[Example]
     messages: Sequence[str] = ()  # parts of JAX's errors
     functions: Sequence[str] = ()  # of Pallas, without their module
-    ops: str = ""  # of the kernel IR, as a regular expression
 
     def __str__(self) -> str:
         parts = [f"{self.name}: {self.title}", *_paragraphs(self.text)]

@@ -14,11 +14,12 @@ from typing import Any
 import hypothesis
 import jax
 
-from plsim import _core, backends
-from plsim.comparing import differential
+from plsim import _core
 from plsim.errors import KernelWarning, Unsupported
 from plsim.fuzzing import gpu_kernels, oracle, tpu_kernels
 from plsim.fuzzing.program import Case
+from plsim.golden import backends
+from plsim.golden.differential import differential
 from plsim.simulation import simulate
 
 _FILE_NAME = "<fuzzed kernel>"

@@ -15,6 +15,7 @@ import numpy as np
 
 from plsim import _core
 from plsim.files import write_file
+from plsim.simulation import DEFAULT_MAX_STEPS
 
 FORMAT_VERSION = 1
 SUFFIX = ".safetensors"
@@ -60,7 +61,9 @@ class Golden:
         known = {name: self.settings[name] for name in ("seed", "policy", "strict", "check")}
         # A file that does not say had the CPU's, apart from the rounded factors of a TPU's products.
         unstated = "chip" if "tpu" in self.chip.lower() else "cpu"
-        return {**known, "warn": warn, "outer_math": self.settings.get("outer_math", unstated)}
+        later = {"outer_math": unstated, "max_steps": DEFAULT_MAX_STEPS}
+        known |= {name: self.settings.get(name, default) for name, default in later.items()}
+        return {**known, "warn": warn}
 
     def to_bytes(self) -> bytes:
         fields: dict[str, Any] = {"format": FORMAT_VERSION, **vars(self)}
@@ -115,7 +118,7 @@ def load(path: str | os.PathLike[str]) -> Golden:
 
 def producer_of(path: Path) -> str:
     """The `kind` in the manifest. A plain copy of the package cannot verify the rest."""
-    if not _core.__file__.endswith(".py"):
+    if _core.is_compiled:
         return load(path).producer["kind"]
     with path.open("rb") as file:
         length = min(int.from_bytes(file.read(8), "little"), path.stat().st_size)

@@ -15,10 +15,11 @@ import numpy as np
 
 from plsim.golden import sources
 from plsim.golden.file import SUFFIX, Golden
+from plsim.simulation import DEFAULT_MAX_STEPS
 from plsim.version import VERSION
 
 if TYPE_CHECKING:
-    from plsim._jax.tap import Arrival
+    from plsim._jax.capture import Arrival
 
 
 def slug(name: str) -> str:
@@ -52,10 +53,10 @@ class Recording:
         self, producer: Mapping[str, str], settings: Callable[[], Mapping[str, Any]]
     ) -> Iterator[None]:
         """All launches must have ended by the end of the block. They are kept even if it fails."""
-        from plsim._jax import tap
+        from plsim._jax import capture
 
         try:
-            with tap.listening(lambda event: self._hear(event, settings())):
+            with capture.listening(lambda event: self._hear(event, settings())):
                 yield
         finally:
             self._assemble(producer)
@@ -113,5 +114,6 @@ class Recording:
 
 def _in_manifest(settings: Mapping[str, Any]) -> dict[str, Any]:
     defaults = {"seed": 0, "policy": "random", "strict": False, "check": True, "outer_math": "chip"}
+    defaults["max_steps"] = DEFAULT_MAX_STEPS
     kept = {name: settings.get(name, default) for name, default in defaults.items()}
     return {**kept, "warn": [rule._asdict() for rule in settings.get("warn", ())]}

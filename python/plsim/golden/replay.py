@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
@@ -26,11 +25,11 @@ def rerun(golden: Golden) -> list[Array]:
         raise ValueError("a golden file runs again only inside plsim.simulate")
     golden = dataclasses.replace(golden, ir=sources.local(golden.ir))
     digest = ffi_call.compile_kernel(_core.chip_named(Simulation._open[-1].chip), golden.ir)
-    # On a thread of its own, so that Ctrl-C reaches the block, which cancels the launch.
-    worker = ThreadPoolExecutor(1)
-    running = worker.submit(_core.rerun_golden, (golden.kernel, golden.to_bytes()), digest)
-    worker.shutdown(wait=False)
+    file = golden.kernel, golden.to_bytes()
+    contents = Simulation._open[-1]._executions.attend(
+        lambda: _core.rerun_golden(file, digest), lambda: False
+    )
     return [
         np.frombuffer(content, recorded.dtype).reshape(recorded.shape)
-        for content, recorded in zip(running.result(), golden.outputs, strict=True)
+        for content, recorded in zip(contents, golden.outputs, strict=True)
     ]

@@ -6,14 +6,16 @@ import dataclasses
 import json
 import math
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from plsim import _core, warn_rules
-from plsim.errors import KernelError, Unsupported
+from plsim import _core
+from plsim.errors import InternalError, KernelError, Unsupported
 from plsim.golden.file import Golden
 from plsim.results import Fidelity, FidelityNote, Finding, distinct
+from plsim.simulation import warn_rules
+from plsim.simulation.stopping import interruptibly
 
 GoldenOrPath = Golden | str | os.PathLike[str]
 
@@ -59,7 +61,7 @@ class Verdict:
 
     @property
     def outcome(self) -> str:
-        """One of same, close, differs, changed, bug, bad-input and unsupported."""
+        """One of same, close, differs, changed, bug, bad-input, unsupported and internal-error."""
         return str(self.details["outcome"])
 
     @property
@@ -97,16 +99,21 @@ def _for_engine(file: GoldenOrPath, name: str = "") -> Path | tuple[str, bytes]:
     return (name or file.kernel, file.to_bytes()) if isinstance(file, Golden) else Path(file)
 
 
+def _verdict(
+    judge: Callable[..., tuple[int, bytes]], files: Sequence[object], rules: Rules | None
+) -> Verdict:
+    given = (rules or Rules()).for_engine()
+    return Verdict.from_engine(interruptibly(lambda: judge(*files, given), given.cancel))
+
+
 def check(file: GoldenOrPath, rules: Rules | None = None, *, name: str = "") -> Verdict:
     """Simulates a recorded launch again, and compares its outputs with the recorded ones."""
-    reply = _core.check_golden(_for_engine(file, name), (rules or Rules()).for_engine())
-    return Verdict.from_engine(reply)
+    return _verdict(_core.check_golden, [_for_engine(file, name)], rules)
 
 
 def compare(expected: GoldenOrPath, actual: GoldenOrPath, rules: Rules | None = None) -> Verdict:
     """Compares two recordings of one launch."""
-    files = _for_engine(expected), _for_engine(actual)
-    return Verdict.from_engine(_core.compare_goldens(*files, (rules or Rules()).for_engine()))
+    return _verdict(_core.compare_goldens, [_for_engine(expected), _for_engine(actual)], rules)
 
 
 def unpaired(path: Path, reason: str) -> Verdict:
@@ -119,10 +126,10 @@ def sum_up(verdicts: Iterable[Verdict]) -> tuple[str, int]:
 
 
 def insist(verdicts: Sequence[Verdict]) -> None:
-    """Raises Mismatch, ValueError or Unsupported unless all have passed."""
+    """Raises Mismatch, ValueError, Unsupported or InternalError unless all have passed."""
     __tracebackhide__ = True
     failed = [verdict for verdict in verdicts if not verdict.passed]
     text = "\n".join(map(str, failed))
-    errors = [None, Mismatch(failed), ValueError(text), Unsupported(text)]
+    errors = [None, Mismatch(failed), ValueError(text), Unsupported(text), InternalError(text)]
     if error := errors[sum_up(failed)[1]]:
         raise error

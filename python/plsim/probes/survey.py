@@ -11,8 +11,8 @@ from pathlib import Path
 import jax
 
 from plsim import _core
-from plsim.backends import Backend
 from plsim.golden import Golden, Rules, Verdict, check, load
+from plsim.golden.backends import Backend
 from plsim.golden.recording import Recording
 from plsim.probes import gpu, tpu
 from plsim.probes.probe import Probe

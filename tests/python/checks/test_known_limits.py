@@ -10,7 +10,6 @@ from jax.experimental.pallas import mosaic_gpu as plgpu
 from jax.experimental.pallas import tpu as pltpu
 from verdicts import (
     ONES,
-    SCALARS,
     SEM,
     SMEM,
     TILE,
@@ -149,22 +148,6 @@ def test_false_alarm_unordered_multimem_stores():
 
     call = plgpu.kernel(kernel, out_type=TILE, scratch_types=[SEM])
     assert_found(simulation_of("h100", program(call, ONES, devices=2)), "race", says="multimem")
-
-
-def test_false_alarm_polling_limit():
-    def kernel(limit, out, flag):
-        def goes_on(tries):
-            return (pl.semaphore_read(flag) == 0) & (tries < limit[0])
-
-        out[0] = lax.while_loop(goes_on, lambda tries: tries + 1, 0)
-
-    scratch = [pltpu.SemaphoreType.REGULAR]
-    call = pl.pallas_call(
-        kernel, integers(1), in_specs=[SCALARS], out_specs=SCALARS, scratch_shapes=scratch
-    )
-    assert_silent(simulation_of("tpu-v5e", program(call, np.array([900_000], np.int32))))
-    sim = simulation_of("tpu-v5e", program(call, np.array([1_100_000], np.int32)))
-    assert_found(sim, "deadlock", says="polled in vain")
 
 
 def test_false_alarm_arithmetic_never_discards_an_undefined_integer():

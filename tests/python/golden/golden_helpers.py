@@ -8,7 +8,8 @@ import numpy as np
 from jax.experimental import pallas as pl
 from kernel_helpers import like
 
-from plsim import backends, cli
+from plsim.commands import cli
+from plsim.golden import backends
 from plsim.golden.recording import Recording
 
 HARDWARE = {"producer": {"kind": "hardware"}, "fidelity": None}

@@ -9,8 +9,8 @@ import pytest
 from golden_helpers import plsim_command
 
 import plsim
-from plsim import flags
 from plsim._jax.tpu import TpuFrontEnd
+from plsim.commands import flags
 from plsim.fuzzing import campaign, oracle
 
 

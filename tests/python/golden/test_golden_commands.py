@@ -14,7 +14,7 @@ from processes import AWKWARD_FOLDER, KERNELS, run, run_module
 
 import plsim
 from plsim.golden import load
-from plsim.pytest_golden import GoldenFixture
+from plsim.pytest_plugin.golden_fixture import GoldenFixture
 
 SCRIPT = """
 import os, sys
@@ -42,7 +42,8 @@ from jax._src.interpreters import mlir
 from jax._src.pallas.pallas_call import pallas_call_p
 
 jax.config.update("jax_num_cpu_devices", 2)
-from plsim import _core, cli
+from plsim import _core
+from plsim.commands import cli
 from plsim._jax import devices
 
 assert _core.__file__.endswith("_core.py")

@@ -17,7 +17,7 @@ from kernel_helpers import assert_same_bits, like, normal, ramp, sharded
 
 import plsim
 from plsim import _core
-from plsim._jax import devices, native, tap
+from plsim._jax import capture, devices, native
 from plsim._jax.private import mlir
 from plsim.golden import Mismatch, check, compare
 
@@ -152,7 +152,7 @@ def test_for_hardware_the_real_kernel_is_lowered_and_then_its_tap(chip, platform
         stack.enter_context(
             mock.patch.object(mlir.ModuleContext, "get_backend", return_value=backend)
         )
-        stack.enter_context(tap.listening(print))
+        stack.enter_context(capture.listening(print))
         stack.enter_context(native.on_accelerator(accelerator))
         launch = pl.pallas_call if facts.is_tpu else plgpu.kernel
         shape = {"out_shape" if facts.is_tpu else "out_type": like(X)}

@@ -8,7 +8,7 @@ import jax
 import pytest
 from golden_helpers import HARDWARE, nudged, plsim_command
 
-from plsim import backends
+from plsim.golden import backends
 from plsim.probes import survey
 
 FIDELITY = Path(__file__).parents[3] / "docs" / "fidelity.md"

@@ -3,7 +3,7 @@
 import contextlib
 import sys
 
-from plsim import cli, flags
+from plsim.commands import cli, flags
 
 
 def plsim_command(monkeypatch, capsys, *arguments):

@@ -37,11 +37,8 @@ def test_every_kind_of_finding_is_a_topic():
     assert kinds == [topic.name for topic in all_topics() if topic.section == "findings"]
 
 
-def test_every_op_belongs_to_one_topic():
-    owners = {
-        op: [x.name for x in all_topics() if re.fullmatch(x.ops, op)] for op in _core.op_names()
-    }
-    assert {op: names for op, names in owners.items() if len(names) != 1} == {}
+def test_every_op_has_a_topic_that_exists():
+    assert set(map(_core.op_topic, _core.op_names())) <= {topic.name for topic in all_topics()}
 
 
 @pytest.mark.parametrize(

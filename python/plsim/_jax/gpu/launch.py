@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import inspect
-from contextlib import ExitStack
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any
 
 import jax
@@ -17,12 +18,16 @@ from plsim._jax.gpu.builder import Value
 from plsim._jax.gpu.importer import Geometry, Importer
 from plsim._jax.gpu.refs import Ref
 from plsim._jax.ir_text import Type
-from plsim._jax.patching import set_attribute
+from plsim._jax.patching import PerThread
 from plsim._jax.private import core, gpu_lowering
 from plsim._jax.unmodelled import GPU_PRIMITIVES
 from plsim.errors import Unsupported
 
 _LANES_PER_WARPGROUP = 128
+# Of the plsim.* ops, as kIrVersion in sim/exec/program.h.
+_IR_VERSION = 1
+
+MODULE_LOWERING = PerThread(gpu_lowering, "lower_jaxpr_to_module")
 
 
 class GpuFrontEnd:
@@ -41,15 +46,14 @@ class GpuFrontEnd:
                 "has removed it"
             )
 
-    def listen(self, patches: ExitStack) -> None:
+    def listening(self) -> AbstractContextManager[None]:
         """Keeps the jaxpr that JAX lowers, which already holds any pipeline, and its geometry."""
-        lower = gpu_lowering.lower_jaxpr_to_module
 
-        def keep(*args: Any, **kwargs: Any) -> Any:
+        def keep(lower: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
             self._lowered = inspect.signature(lower).bind(*args, **kwargs).arguments
             return lower(*args, **kwargs)
 
-        set_attribute(patches, gpu_lowering, "lower_jaxpr_to_module", keep)
+        return MODULE_LOWERING.through(keep)
 
     def kernel(self) -> Kernel:
         lowered = self._lowered
@@ -87,6 +91,7 @@ class GpuFrontEnd:
         skips_barrier = getattr(geometry.params, "skip_device_barrier", False)
         own_entry = "custom" if im.uses_barrier_semaphore else "skipped"
         attributes = {
+            "ir_version": _IR_VERSION,
             "name": self._name,
             "inputs": inputs,
             "outputs": outputs,

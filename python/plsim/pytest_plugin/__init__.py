@@ -1,0 +1,167 @@
+"""`pytest --plsim=CHIP` and `@pytest.mark.plsim`. It imports JAX only when one of them is used."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+from collections.abc import Generator, Iterator
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from plsim.commands import flags
+from plsim.errors import InternalError, KernelError, Unsupported
+from plsim.pytest_plugin.summary import Summary
+from plsim.simulation import Simulation, simulate
+
+if TYPE_CHECKING:
+    from plsim.pytest_plugin.golden_fixture import GoldenFixture
+
+Hook = Generator[None, object, object]
+
+_BLOCKS = pytest.StashKey[list[Simulation]]()
+_SETTINGS = pytest.StashKey[dict[str, Any]]()
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("plsim", "simulating Pallas kernels")
+    group.addoption("--plsim", metavar="CHIP", help="simulate every test's kernels on this chip")
+    flags.add_flags(group.addoption, "--plsim-")
+    group.addoption("--plsim-update", action="store_true", help="write the golden files anew")
+    group.addoption(
+        "--plsim-require-launch", action="store_true", help="fail a run that launches no kernel"
+    )
+
+
+@pytest.fixture
+def golden(request: pytest.FixtureRequest) -> GoldenFixture:
+    """`with golden():` compares the launches inside it with the test's golden files."""
+    from plsim.pytest_plugin.golden_fixture import GoldenFixture
+
+    return GoldenFixture(request)
+
+
+def _prepare_jax(options: argparse.Namespace) -> None:
+    if options.plsim is None and options.plsim_devices is None:
+        return
+    try:
+        flags.use_cpu_devices(options.plsim_devices)
+    except RuntimeError as error:
+        raise pytest.UsageError(f"--plsim-devices: JAX has started already: {error}") from None
+
+
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    _prepare_jax(early_config.known_args_namespace)  # a conftest.py may start JAX
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers", "plsim(chip, **settings): simulate this test's kernels, as plsim.simulate does"
+    )
+    config.stash[_BLOCKS] = []
+    _prepare_jax(config.option)  # again, so that the flag outranks a conftest.py
+    if config.option.plsim is not None:
+        try:
+            simulate(config.option.plsim, **flags.given_settings(config.option))
+        except ValueError as error:
+            raise pytest.UsageError(f"plsim: {error}") from None
+    config.pluginmanager.register(Summary(config), "plsim-summary")
+
+
+def pytest_report_header(config: pytest.Config) -> list[str]:
+    return [] if config.option.plsim is None else [f"plsim: simulating {config.option.plsim}"]
+
+
+def _settings_of(item: pytest.Item) -> dict[str, Any] | None:
+    """The nearest marker outranks those further out, and the flags; `warn` rules add up."""
+    options = item.config.option
+    markers = list(item.iter_markers("plsim"))
+    if not markers and options.plsim is None:
+        return None
+    settings = {"chip": options.plsim, "warn": [], **flags.given_settings(options)}
+    for marker in reversed(markers):
+        if len(marker.args) > 1:
+            raise ValueError("pytest.mark.plsim takes one chip, and its settings by name")
+        warn = marker.kwargs.get("warn", ())
+        rules = [*settings["warn"], *([warn] if isinstance(warn, str) else warn)]
+        settings |= {**dict(zip(["chip"], marker.args, strict=False)), **marker.kwargs}
+        settings["warn"] = rules
+    if settings["chip"] is None:
+        raise ValueError("pytest.mark.plsim needs a chip, as its argument or from --plsim")
+    return settings
+
+
+@contextlib.contextmanager
+def _simulating(
+    config: pytest.Config, settings: dict[str, Any] | None, *, insist: bool = False
+) -> Iterator[None]:
+    """A block around one phase, so that pytest blames that phase for what the block raises.
+
+    A fixture may hold a block of its own open across phases. Then that one gets the launches,
+    unless the caller insists, and the block around it stays open for as long.
+    """
+    __tracebackhide__ = True
+    ours = config.stash[_BLOCKS]
+    if settings is not None and (insist or Simulation._open == ours):
+        ours.append(simulate(**settings).__enter__())
+    with contextlib.ExitStack() as blocks:
+        try:
+            yield
+        finally:
+            first = len(ours)
+            while first > 0 and Simulation._open[first - 1 - len(ours)] is ours[first - 1]:
+                first -= 1
+            for block in ours[first:]:
+                blocks.push(block)
+            del ours[first:]
+
+
+def _without_replay(settings: dict[str, Any] | None) -> dict[str, Any] | None:
+    """A replay must fit a launch of its block, and is meant for the test's body."""
+    return settings and {**settings, "replay": None}
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection(session: pytest.Session) -> Hook:
+    options = session.config.option
+    if options.plsim is None:
+        return (yield)
+    settings = {"chip": options.plsim, **flags.given_settings(options)}
+    try:
+        with _simulating(session.config, _without_replay(settings)):
+            return (yield)
+    except (KernelError, Unsupported, InternalError) as error:
+        pytest.exit(f"plsim, while collecting tests:\n{error}", pytest.ExitCode.TESTS_FAILED)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_setup(item: pytest.Item) -> Hook:
+    __tracebackhide__ = True
+    if (settings := _settings_of(item)) is None:
+        return (yield)
+    simulate(**settings)  # bad settings must not stop the teardown too
+    with _simulating(item.config, _without_replay(settings)):
+        item.stash[_SETTINGS] = settings
+        return (yield)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item: pytest.Item) -> Hook:
+    __tracebackhide__ = True
+    if _SETTINGS not in item.stash:
+        return (yield)
+    is_marked = item.get_closest_marker("plsim") is not None
+    try:
+        with _simulating(item.config, item.stash[_SETTINGS], insist=is_marked):
+            return (yield)
+    except (KernelError, Unsupported, InternalError) as error:
+        # pytest would show what a unittest case caught instead: XLA's word that a kernel stopped.
+        vars(item).pop("_excinfo", None)
+        raise error.with_traceback(None) from error.__cause__
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_teardown(item: pytest.Item) -> Hook:
+    __tracebackhide__ = True
+    with _simulating(item.config, _without_replay(item.stash.get(_SETTINGS, None))):
+        return (yield)

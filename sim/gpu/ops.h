@@ -1,0 +1,45 @@
+#pragma once
+
+#include "sim/exec/binder.h"
+#include "sim/exec/run.h"
+#include "sim/gpu/kernel.h"
+
+// The ops that only a GPU has. sim/ops/ops.h says how a function defines one.
+namespace plsim::sim::gpu {
+
+class WarpgroupBinder final : public Binder {
+ public:
+  explicit WarpgroupBinder(Program& program)
+      : Binder(program), kernel(std::make_shared<const Kernel>(program)) {}
+
+  const std::shared_ptr<const Kernel> kernel;
+
+ private:
+  bool define(const ir::Operation& op) override;
+};
+
+#define GPU_OP(code, ...) void code(WarpgroupBinder& b, const ir::Operation& op);
+#include "ir/ops.def"
+
+// Checks a list of the cluster's axes.
+ir::Shape cluster_axes(const Kernel& kernel, const ir::Attribute& list);
+
+// The same place in the memory of `device`.
+View on_device(Run& run, const View& view, int device);
+// The buffer that a ref names, on this device or on a peer.
+View resolved(Thread& thread, const View& view);
+
+// Calls `visit` with the view on each device that it names: all of them if it is multicast.
+template <class Visit>
+void for_each_copy(Thread& thread, const View& view, Visit visit) {
+  if (!view.multicast) return view.peer ? visit(resolved(thread, view)) : visit(view);
+  for (size_t device = 0; device < thread.run.devices.size(); ++device) {
+    visit(on_device(thread.run, view, static_cast<int>(device)));
+  }
+}
+
+Barrier& barrier_at(Thread& thread, const View& view);
+// Tells the scheduler and the observers of an arrival or delivery.
+void note_progress(Run& run, const Site& site, Barrier& barrier, bool completed_phase);
+
+}  // namespace plsim::sim::gpu

@@ -1,0 +1,23 @@
+#include "sim/launch/compile.h"
+
+#include "sim/float_mode.h"
+#include "sim/gpu/kernel.h"
+#include "sim/report/outcome.h"
+#include "sim/tpu/kernel.h"
+
+namespace plsim::sim {
+
+std::shared_ptr<Program> compile(const semantics::Chip& chip, std::string_view text) {
+  const IeeeFloatMode float_mode;
+  try {
+    auto program = std::make_shared<Program>(chip, text);
+    chip.is_tpu() ? tpu::compile(*program) : gpu::compile(*program);
+    return program;
+  } catch (const BadInput&) {
+    throw;  // as it is, since it may have a place in the text
+  } catch (const std::exception&) {
+    Refusal::of_current_exception("a kernel's IR").raise();
+  }
+}
+
+}  // namespace plsim::sim

@@ -1,0 +1,338 @@
+#pragma once
+
+#include <optional>
+
+#include "sim/report/finding.h"
+#include "sim/vocabulary.h"
+
+// What each sort of finding consists of. A check gathers these, and `word` puts them into English.
+//
+// A struct has the kind, `severity()` unless it is an error, and `buffer()` if it is about one.
+namespace plsim::sim {
+
+// One element of a buffer.
+struct Cell {
+  std::string buffer;
+  ir::Shape index;  // empty if the buffer has only one
+};
+
+// Some elements of a buffer, and the box around them.
+struct Elements {
+  std::string buffer;
+  ir::Shape low, high;
+  int64_t count = 0;
+  std::optional<int> device;  // if the launch has several
+};
+
+// What a thread is blocked on.
+struct Wait {
+  enum class On : uint8_t { kPolling, kOwnUnit, kSemaphore, kDmaSemaphore, kBarrier };
+
+  On on;
+  Cell gate;
+  int64_t wanted = 0;  // an amount, or a barrier's phase
+  int64_t held = 0;    // an amount, or the arrivals of the open phase
+  int64_t taken = 0;   // by earlier waits on a semaphore
+  int64_t expected_arrivals = 0, bytes_due = 0;
+};
+
+std::string text_of(const Cell& cell);          // "sem[1]"
+std::string text_of(const Elements& elements);  // "64 elements of `x[0:8, 0:128]` on device 1"
+std::string text_of(const Wait& wait);          // "waits for 2 on `sem`, which holds 1"
+std::string amount_text(int64_t amount, bool counts_bytes);
+
+struct Race {
+  static constexpr Kind kKind = Kind::kRace;
+  Severity severity() const { return has_same_bits ? Severity::kWarning : Severity::kError; }
+  std::string buffer() const { return elements.buffer; }
+
+  struct Party {
+    Place place;
+    AccessKind kind;
+    Via via;
+    std::optional<Boundary> boundary;  // then it is no access, but the memory changing hands
+  };
+
+  Party earlier, later;
+  Elements elements;
+  bool is_in_smem = false;
+  bool has_same_bits = false;
+  std::optional<Proxy> missing_fence;  // the two are in order
+  bool earlier_is_asynchronous = false;
+  std::optional<NearMiss> unawaited;  // no thread has waited for the earlier one
+  std::optional<Place> narrow_wait;   // of the later one's unit, which saw only its own device
+  std::optional<Place> rival;         // starts a DMA on the earlier one's semaphore
+};
+
+struct LostUpdate {
+  static constexpr Kind kKind = Kind::kRace;
+  static Severity severity() { return Severity::kWarning; }
+  std::string buffer() const { return semaphore.buffer; }
+
+  Cell semaphore;
+  Place narrow_signal, remote_signal;
+};
+
+struct Deadlock {
+  static constexpr Kind kKind = Kind::kDeadlock;
+  static Severity severity() { return Severity::kFatal; }
+
+  struct Waiter {
+    Place place;
+    Wait wait;
+  };
+  struct Crowding {
+    std::string_view chip;
+    int64_t waiting_blocks, resident_blocks;
+  };
+
+  size_t threads;
+  bool has_pollers;
+  std::vector<Waiter> waiters;       // a few for each op
+  std::optional<Place> last_sender;  // to the gate of the first
+  std::optional<Crowding> crowding;
+};
+
+struct EndlessLoop {
+  static constexpr Kind kKind = Kind::kDeadlock;
+  static Severity severity() { return Severity::kFatal; }
+
+  Place loop;
+  int64_t max_steps;
+  bool polls = false;  // then the steps are those of all threads that poll
+};
+
+struct AccessOutsideRef {
+  static constexpr Kind kKind = Kind::kOutOfBounds;
+  Severity severity() const { return kind ? Severity::kError : Severity::kFatal; }
+  std::string buffer() const { return ref; }
+
+  std::string ref;
+  std::optional<AccessKind> kind;  // none for a semaphore or barrier
+  size_t axis;
+  int64_t first, count, step, size;
+  Place access;
+  std::optional<Place> window;
+};
+
+struct BlockOutsideArray {
+  static constexpr Kind kKind = Kind::kOutOfBounds;
+  std::string buffer() const { return array; }
+
+  std::string array;
+  ir::Shape block;
+  size_t axis;
+  int64_t first, size;
+  Place index_map;
+};
+
+struct UnequalCopy {
+  static constexpr Kind kKind = Kind::kOutOfBounds;
+  static Severity severity() { return Severity::kFatal; }
+  std::string buffer() const { return source; }
+
+  std::string source, target;
+  int64_t source_count, target_count;
+  Place start;
+};
+
+struct NoSuchIndex {
+  static constexpr Kind kKind = Kind::kOutOfBounds;
+  static Severity severity() { return Severity::kFatal; }
+
+  std::string_view noun;  // "device"
+  int64_t index;
+  size_t count;
+  Place use;
+};
+
+// The read that first saw undefined values.
+struct UndefinedRead {
+  Cell cell;
+  bool is_outside;  // of the buffer, so that it has no index
+  Origin cause;
+  bool is_of_output;
+  Place read;
+};
+
+struct UndefinedDecision {
+  static constexpr Kind kKind = Kind::kUninitialized;
+  std::string buffer() const { return source ? source->cell.buffer : ""; }
+
+  std::string_view decides;  // "a branch"
+  Place use;
+  std::optional<UndefinedRead> source;
+};
+
+struct UndefinedOutput {
+  static constexpr Kind kKind = Kind::kUninitialized;
+  std::string buffer() const { return elements.buffer; }
+
+  Elements elements;
+  std::optional<Place> never_written_by;
+  std::optional<UndefinedRead> source;
+};
+
+struct SemaphoreLeak {
+  static constexpr Kind kKind = Kind::kSemaphoreLeak;
+  std::string buffer() const { return semaphore.buffer; }
+
+  Cell semaphore;
+  int64_t amount;  // that it holds, or of the DMA
+  bool counts_bytes;
+  bool is_unawaited_dma;
+  Place sender, scope_end;
+};
+
+struct FalsePromise {
+  static constexpr Kind kKind = Kind::kMisaligned;
+  Severity severity() const { return only_sizes_windows ? Severity::kWarning : Severity::kError; }
+
+  int64_t value, multiple;
+  bool only_sizes_windows;
+  Place promise;
+};
+
+struct MisalignedAddress {
+  static constexpr Kind kKind = Kind::kMisaligned;
+  std::string buffer() const { return ref; }
+
+  std::string ref;
+  Via via;
+  int64_t offset, alignment;  // in bytes
+  Place access;
+};
+
+// What older versions of the TPU compiler refuse.
+struct BrokenTileRule {
+  static constexpr Kind kKind = Kind::kMisaligned;
+  static Severity severity() { return Severity::kWarning; }
+  std::string buffer() const { return ref; }
+
+  enum class Rule : uint8_t { kStrided, kDynamicColumn, kDynamicRow, kDmaColumns, kDmaRow };
+
+  std::string ref;
+  Rule rule;
+  int64_t start, size;
+  Place access;
+};
+
+struct MemoryExceeded {
+  static constexpr Kind kKind = Kind::kMemoryLimit;
+  Severity severity() const {
+    return bound == Bound::kDefaultLimit ? Severity::kWarning : Severity::kError;
+  }
+  std::string buffer() const { return std::string(memory); }
+
+  enum class Bound : uint8_t { kChip, kStatedLimit, kDefaultLimit };
+  struct Use {
+    std::string name;
+    int64_t bytes = 0;
+    int buffers = 0;
+  };
+
+  std::string_view memory, chip;
+  Bound bound;
+  int64_t needed, allowed;
+  std::vector<Use> largest;
+  Place kernel;
+};
+
+struct BlockRevisit {
+  static constexpr Kind kKind = Kind::kBlockRevisit;
+  std::string buffer() const { return array; }
+
+  std::string array;
+  ir::Shape block;
+  Place first_visit, second_visit;
+};
+
+struct ReadThroughAlias {
+  static constexpr Kind kKind = Kind::kBlockRevisit;
+  static Severity severity() { return Severity::kWarning; }
+  std::string buffer() const { return array; }
+
+  std::string array;
+  Place read;
+};
+
+struct PhaseOvertaken {
+  static constexpr Kind kKind = Kind::kBarrierMisuse;
+  std::string buffer() const { return barrier.buffer; }
+
+  Cell barrier;
+  int64_t completed, awaited;
+  bool has_happened;  // and not only can
+  Place last_arrival, wait;
+};
+
+struct SurplusArrival {
+  static constexpr Kind kKind = Kind::kBarrierMisuse;
+  std::string buffer() const { return barrier.buffer; }
+
+  Cell barrier;
+  int64_t phase, expected;
+  Place last_expected, surplus;
+};
+
+struct PhaseNotAwaited {
+  static constexpr Kind kKind = Kind::kBarrierMisuse;
+  Severity severity() const { return is_reused ? Severity::kError : Severity::kWarning; }
+  std::string buffer() const { return barrier.buffer; }
+
+  Cell barrier;
+  bool is_reused, has_copy;
+  Place last_arrival, scope_end;
+};
+
+struct DifferentOutputs {
+  static constexpr Kind kKind = Kind::kScheduleDependent;
+  std::string buffer() const { return elements.buffer; }
+
+  Elements elements;
+  std::string first_schedule;
+  Place kernel;
+};
+
+struct UnfinishedSearch {
+  static constexpr Kind kKind = Kind::kScheduleDependent;
+  static Severity severity() { return Severity::kWarning; }
+
+  bool has_too_many_schedules;  // or else too many steps
+  int64_t limit;
+  Place kernel;
+};
+
+struct FailedCheck {
+  static constexpr Kind kKind = Kind::kAssertion;
+
+  std::string message;
+  Place check;
+};
+
+// In sim/report/wording_*.cpp.
+Wording word(const Race& race);
+Wording word(const LostUpdate& update);
+Wording word(const Deadlock& deadlock);
+Wording word(const EndlessLoop& loop);
+Wording word(const SemaphoreLeak& leak);
+Wording word(const PhaseOvertaken& phase);
+Wording word(const SurplusArrival& arrival);
+Wording word(const PhaseNotAwaited& phase);
+Wording word(const DifferentOutputs& outputs);
+Wording word(const UnfinishedSearch& search);
+Wording word(const AccessOutsideRef& access);
+Wording word(const BlockOutsideArray& block);
+Wording word(const UnequalCopy& copy);
+Wording word(const NoSuchIndex& index);
+Wording word(const UndefinedDecision& decision);
+Wording word(const UndefinedOutput& output);
+Wording word(const FalsePromise& promise);
+Wording word(const MisalignedAddress& address);
+Wording word(const BrokenTileRule& broken);
+Wording word(const MemoryExceeded& excess);
+Wording word(const BlockRevisit& revisit);
+Wording word(const ReadThroughAlias& read);
+Wording word(const FailedCheck& check);
+
+}  // namespace plsim::sim

@@ -1,0 +1,199 @@
+#include <fmt/format.h>
+
+#include "sim/report/facts.h"
+
+namespace plsim::sim {
+namespace {
+
+std::string change_of_hands(Boundary boundary, const std::string& name) {
+  switch (boundary) {
+    case Boundary::kLaunchEntry:
+      return fmt::format("enters the kernel, and only then owns `{}`", name);
+    case Boundary::kLaunchExit:
+      return fmt::format("leaves the kernel, and may reuse `{}`", name);
+    case Boundary::kUnitExit:
+      return fmt::format("exits, and gives up `{}`", name);
+    default:
+      return fmt::format("gives the memory of `{}` to another scope", name);
+  }
+}
+
+std::string action(const Race::Party& party, const std::string& name) {
+  if (party.boundary) return change_of_hands(*party.boundary, name);
+  const bool is_read = party.kind == AccessKind::kRead;
+  const char* verb = is_read ? "reads" : party.kind == AccessKind::kWrite ? "writes" : "updates";
+  const auto starts = [&](const char* what) {
+    return fmt::format("starts {} that {} `{}`", what, verb, name);
+  };
+  switch (party.via) {
+    case Via::kThread:
+      break;
+    case Via::kMultimem:
+      return fmt::format("{} `{}` through multimem", verb, name);
+    case Via::kSignal:
+      return fmt::format("signals `{}`", name);
+    case Via::kDma:
+      return starts("a DMA");
+    case Via::kFetch:
+      return fmt::format("the pipeline fetches a block {} `{}`", is_read ? "from" : "into", name);
+    case Via::kWriteBack:
+      return fmt::format("the pipeline writes a block back {} `{}`", is_read ? "from" : "to", name);
+    case Via::kTma:
+      return starts("a TMA copy");
+    case Via::kAsyncStore:
+      return starts("an asynchronous store");
+    case Via::kTensorCore:
+      return starts("a wgmma");
+  }
+  return fmt::format("{} `{}`", verb, name);
+}
+
+std::string headline(const Race& race) {
+  const std::string memory = text_of(race.elements);
+  if (race.missing_fence) return "no proxy fence separates two accesses to " + memory;
+  if (race.earlier.boundary)
+    return fmt::format("a peer reaches {}, which may not have entered the kernel", memory);
+  if (race.later.boundary == Boundary::kLaunchExit)
+    return fmt::format("a peer reaches {}, which may have left the kernel", memory);
+  if (race.later.boundary == Boundary::kUnitExit)
+    return "a block exits while a copy may still be reading " + memory;
+  if (race.later.boundary)
+    return fmt::format("{} may still be in use when its memory is given up", memory);
+  return "nothing orders two accesses to " + memory;
+}
+
+const char* how_to_wait(const Race::Party& access, bool in_smem) {
+  if (access.via == Via::kTensorCore)
+    return "call plgpu.wgmma_wait, or read the accumulator, before the second access";
+  if (access.via == Via::kDma) return "wait for the DMA before the second access";
+  if (access.via == Via::kFetch || access.via == Via::kWriteBack) {
+    return "the pipeline overlaps its copies with the neighbouring steps: let no two of those "
+           "touch one block";
+  }
+  const bool is_store = access.via == Via::kTma && in_smem == (access.kind == AccessKind::kRead);
+  return is_store ? "commit the copy and call plgpu.wait_smem_to_gmem before the second access"
+                  : "wait on the copy's barrier before the second access";
+}
+
+struct Explanation {
+  std::string why, help;
+  bool blames_narrow_wait = false;
+};
+
+Explanation explain_unawaited(const Race& race, NearMiss near_miss) {
+  switch (near_miss) {
+    case NearMiss::kNone:
+      break;
+    case NearMiss::kSharedSemaphore:
+      return {
+          "a wait takes an amount, not a DMA, and another DMA on the same semaphore may have "
+          "supplied it",
+          "give each DMA in flight its own semaphore, or wait for all of them first"};
+    case NearMiss::kPartialWait:
+      return {
+          "the waits so far take less than the DMA moves, and nothing says which part comes "
+          "first",
+          "wait with a ref of the DMA's own size"};
+    case NearMiss::kOnlySourceAwaited: {
+      const bool is_dma = race.earlier.via == Via::kDma;
+      return {fmt::format("{} proves that the source has been read, not that the data has arrived",
+                          is_dma ? "the send wait" : "a wait with wait_read_only=True"),
+              is_dma ? "call wait_recv on the receiving device first"
+                     : "wait without wait_read_only first"};
+    }
+  }
+  return {"the first access is asynchronous, and no wait for it comes before the second",
+          how_to_wait(race.earlier, race.is_in_smem)};
+}
+
+Explanation explain(const Race& race) {
+  if (race.missing_fence == Proxy::kAsync) {
+    return {
+        "the accesses are in order, but TMA and wgmma go through another proxy, and no fence "
+        "stands between them",
+        "call plgpu.commit_smem() after the first access and before the second"};
+  }
+  if (race.missing_fence == Proxy::kAlias) {
+    return {
+        "the accesses are in order, but multimem uses another address for the same memory, "
+        "and no alias fence stands between them",
+        "plgpu.semaphore_signal_multicast emits that fence after its signal"};
+  }
+  if (race.earlier.boundary) {
+    return {
+        "the launch has no barrier of its own, and no signal from the owner comes before the "
+        "access",
+        "have the owner signal the barrier semaphore, and wait for that first"};
+  }
+  if (race.earlier.via == Via::kWriteBack && race.later.via == Via::kWriteBack &&
+      race.earlier.place.agent.unit != race.later.place.agent.unit) {
+    return {"two cores share out the grid, and both reach this block",
+            "mark a grid dimension \"parallel\" only if its steps write different blocks"};
+  }
+  if (race.unawaited) return explain_unawaited(race, *race.unawaited);
+  if (race.narrow_wait) {
+    return {"a wait with that scope acquires nothing from another device",
+            "wait with memory_scope=\"sys\"", true};
+  }
+  if (race.later.boundary == Boundary::kLaunchExit) {
+    return {"nothing holds a device in the kernel until its peers are done with its memory",
+            "signal the owner after the access, and have it wait for that before it ends"};
+  }
+  return {race.earlier_is_asynchronous
+              ? "one thread has waited for the first access, but no signal or arrival passes that "
+                "on to the second"
+              : "no chain of signals and waits leads from the first access to the second",
+          "signal or arrive after the one that is to come first, and wait for that before the "
+          "other"};
+}
+
+}  // namespace
+
+Wording word(const Race& race) {
+  const std::string& name = race.elements.buffer;
+  const Explanation explanation = explain(race);
+  Wording wording{.message = headline(race),
+                  .places = {{race.earlier.place, action(race.earlier, name)},
+                             {race.later.place, action(race.later, name)}},
+                  .notes = {explanation.why},
+                  .help = explanation.help};
+  if (race.rival)
+    wording.places.push_back({*race.rival, "starts another DMA on the same semaphore"});
+  if (race.narrow_wait && explanation.blames_narrow_wait)
+    wording.places.push_back({*race.narrow_wait, "waits with memory_scope=\"gpu\""});
+  if (race.has_same_bits) {
+    wording.notes.emplace_back(
+        "both wrote the same bits, so the result does not depend on their order");
+  }
+  return wording;
+}
+
+Wording word(const LostUpdate& update) {
+  return {.message = fmt::format("an update of `{}` can be lost", text_of(update.semaphore)),
+          .places = {{update.narrow_signal, "signals it with memory_scope=\"gpu\""},
+                     {update.remote_signal, "signals it from another device"}},
+          .notes = {"two updates are atomic only if the scope of each includes the other's thread"},
+          .help = "use memory_scope=\"sys\" on a semaphore that other devices signal"};
+}
+
+Wording word(const DifferentOutputs& outputs) {
+  return {.message = "two schedules give different values in " + text_of(outputs.elements),
+          .places = {{outputs.kernel, "has more than one outcome"}},
+          .notes = {"the outputs returned are those of the first, " + outputs.first_schedule},
+          .help =
+              "without a race, the usual causes are semaphore_read, barrier_test and atomic "
+              "float sums"};
+}
+
+Wording word(const UnfinishedSearch& search) {
+  return {
+      .message = "schedules=\"all\" gave up, and a schedule that it did not try may hold a bug",
+      .places = {{search.kernel,
+                  search.has_too_many_schedules
+                      ? fmt::format("has more than the {} schedules that were tried", search.limit)
+                      : fmt::format("takes more than {} steps that others can observe",
+                                    search.limit)}},
+      .help = "use fewer devices, blocks or steps, or sample with schedules=N"};
+}
+
+}  // namespace plsim::sim

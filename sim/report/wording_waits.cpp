@@ -1,0 +1,140 @@
+#include <fmt/format.h>
+
+#include "sim/report/facts.h"
+
+namespace plsim::sim {
+namespace {
+
+constexpr const char* kParity =
+    "a waiter keeps only the parity of the phase, so one that is two behind blocks for ever, "
+    "and one that skips a phase passes too early";
+
+}  // namespace
+
+std::string amount_text(int64_t amount, bool counts_bytes) {
+  return fmt::format("{}{}", amount, counts_bytes ? " bytes" : "");
+}
+
+std::string text_of(const Wait& wait) {
+  if (wait.on == Wait::On::kPolling) return "polls a state that cannot change";
+  if (wait.on == Wait::On::kOwnUnit) return "waits for the other threads of its block";
+  if (wait.on == Wait::On::kBarrier) {
+    return fmt::format("waits for phase {} of `{}`, which has {} of {} arrivals", wait.wanted,
+                       text_of(wait.gate), wait.held, wait.expected_arrivals) +
+           (wait.bytes_due != 0 ? fmt::format(" and lacks {} bytes", wait.bytes_due) : "");
+  }
+  std::string text = fmt::format("waits for {} on `{}`, which holds {}",
+                                 amount_text(wait.wanted, wait.on == Wait::On::kDmaSemaphore),
+                                 text_of(wait.gate), wait.held);
+  if (wait.taken > 0)
+    text +=
+        fmt::format("; {} arrived, and earlier waits took {}", wait.held + wait.taken, wait.taken);
+  return text;
+}
+
+Wording word(const Deadlock& deadlock) {
+  Wording wording{
+      .message = deadlock.threads == 1
+                     ? "a thread waits, and nothing is left that could wake it"
+                     : fmt::format("{} threads wait, and nothing is left that could wake them",
+                                   deadlock.threads),
+      .help =
+          "every wait needs signals, copies or arrivals that add up to what it takes, and "
+          "they must not come after another thread's wait for this one"};
+  for (const Deadlock::Waiter& waiter : deadlock.waiters)
+    wording.places.push_back({waiter.place, text_of(waiter.wait)});
+  if (const size_t others = deadlock.threads - deadlock.waiters.size(); others > 0)
+    wording.notes.push_back(fmt::format("{} more wait at the same lines", others));
+  if (deadlock.last_sender) {
+    wording.places.push_back(
+        {*deadlock.last_sender,
+         fmt::format("is the last to add to `{}`", text_of(deadlock.waiters[0].wait.gate))});
+  }
+  if (deadlock.has_pollers) {
+    wording.notes.emplace_back(
+        "each loop that polls has seen the newest state and come back to where it was, while no "
+        "other thread could move");
+  }
+  if (const auto& crowding = deadlock.crowding) {
+    wording.notes.push_back(fmt::format(
+        "{} of the blocks cannot start: {} holds at most {} of this kernel's blocks at once, "
+        "and a waiting block keeps its place",
+        crowding->waiting_blocks, crowding->chip, crowding->resident_blocks));
+    wording.help =
+        "blocks may wait for each other only if all of them are resident: launch no more "
+        "blocks than there are SMs, and loop over the work inside them";
+  }
+  return wording;
+}
+
+Wording word(const EndlessLoop& loop) {
+  Wording wording{
+      .message = fmt::format("a loop takes more than max_steps={} steps", loop.max_steps),
+      .places = {{loop.loop, "is in this loop"}},
+      .help = "check its bounds or its condition; if it does end, raise max_steps (--max-steps)"};
+  if (loop.polls) {
+    wording.notes.emplace_back(
+        "it polls while no other thread can move, and the steps of all that poll count together");
+  }
+  return wording;
+}
+
+Wording word(const SemaphoreLeak& leak) {
+  const std::string name = text_of(leak.semaphore);
+  const Wording::Step end{leak.scope_end, "ends the scope"};
+  if (leak.is_unawaited_dma) {
+    return {.message = fmt::format(
+                "a DMA on `{}` has not been awaited in full when the semaphore's scope ends", name),
+            .places = {{leak.sender, fmt::format("starts this DMA of {} bytes", leak.amount)}, end},
+            .help =
+                "wait once for each DMA, with a ref of its size; a remote DMA needs wait_send "
+                "on the sender and wait_recv on the receiver"};
+  }
+  return {.message = fmt::format("`{}` still holds {} when its scope ends", name,
+                                 amount_text(leak.amount, leak.counts_bytes)),
+          .places = {{leak.sender, "gives it its last signal"}, end},
+          .help =
+              "wait for all that is signalled: the chip halts on a scratch semaphore that is "
+              "not zero"};
+}
+
+Wording word(const PhaseOvertaken& phase) {
+  return {
+      .message = fmt::format("phase {} of `{}` {} before phase {} is awaited", phase.completed,
+                             text_of(phase.barrier),
+                             phase.has_happened ? "has completed" : "can complete", phase.awaited),
+      .places = {{phase.last_arrival, fmt::format("completes phase {}", phase.completed)},
+                 {phase.wait, fmt::format("waits for phase {}", phase.awaited)}},
+      .notes = {kParity},
+      .help =
+          "a thread that waits on a barrier must wait for every phase, and the next "
+          "phase's arrivals must come after that"};
+}
+
+Wording word(const SurplusArrival& arrival) {
+  return {
+      .message = fmt::format("phase {} of `{}` gets more arrivals than the {} it expects",
+                             arrival.phase, text_of(arrival.barrier), arrival.expected),
+      .places = {{arrival.last_expected, "makes the last expected arrival"},
+                 {arrival.surplus, "arrives before the phase has completed"}},
+      .notes = {"each copy counts as an arrival, and the phase lasts until its data has landed"},
+      .help = "count every copy in num_arrivals, or wait for the phase first"};
+}
+
+Wording word(const PhaseNotAwaited& phase) {
+  constexpr const char* kLateCopy =
+      "a copy that nothing waits for may land after the block has given up its SMEM";
+  constexpr const char* kOnlyArrivals =
+      "JAX asks for every phase to be awaited, though no wait is left here that could go wrong";
+  return {
+      .message = fmt::format("a phase of `{}` has not been awaited when {}", text_of(phase.barrier),
+                             phase.is_reused ? "its memory is reused" : "the block exits"),
+      .places = {{phase.last_arrival, "completes the phase"},
+                 {phase.scope_end, phase.is_reused ? "allocates the barrier again" : "exits"}},
+      .notes = {phase.is_reused  ? kParity
+                : phase.has_copy ? kLateCopy
+                                 : kOnlyArrivals},
+      .help = "wait for the last phase before the scope ends"};
+}
+
+}  // namespace plsim::sim
