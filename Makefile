@@ -14,10 +14,12 @@ SANITIZED := build/sanitized-$(firstword $(subst $(COMMA), ,$(SANITIZERS)))
 FUZZ_SECONDS ?= 900
 FUZZ_TARGETS := $(addprefix fuzz-,parser interpreter golden schedule)
 PYTEST = "$(BIN)/python" -m pytest --numprocesses $(JOBS) --dist worksteal $(PYTEST_ARGS)
+WITH_PYTHON = -G Ninja -DPLSIM_PYTHON=ON -DPLSIM_UNITY_TESTS=ON \
+  -DPython_EXECUTABLE="$(CURDIR)/$(BIN)/python" -DPLSIM_XLA_INCLUDE="$(OLDEST)/jaxlib/include"
 CXX_FILES = $(shell git ls-files --cached --others --exclude-standard '*.cpp' '*.h')
 
-PACKAGES := g++ (>= 4:12), cmake (>= 3.22), ninja-build, ccache, libfmt-dev, libeigen3-dev, \
-  catch2, libboost-dev (>= 1.81) | libboost1.81-dev, python3-dev, python3-venv
+PACKAGES := g++ (>= 4:12), cmake (>= 3.22), ninja-build, ccache, libfmt-dev, catch2, \
+  libboost-dev (>= 1.81) | libboost1.81-dev, python3-dev, python3-venv
 
 # Lets checkouts in different folders share their objects.
 export CCACHE_BASEDIR := $(CURDIR)
@@ -47,11 +49,12 @@ test-python: build
 test-oldest-jax: build
 	PYTHONPATH="$(OLDEST)" $(PYTEST)
 
-sanitize: packages
-	cmake -S . -B $(SANITIZED) -G Ninja -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG=-g1 \
-	  -DPLSIM_SANITIZE=$(SANITIZERS) -DPLSIM_UNITY_TESTS=ON
+sanitize: configure
+	cmake -S . -B $(SANITIZED) $(WITH_PYTHON) -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG=-g1 \
+	  -DPLSIM_SANITIZE=$(SANITIZERS)
 	cmake --build $(SANITIZED) -j $(JOBS)
 	ctest --test-dir $(SANITIZED) -j $(JOBS) --output-on-failure
+	"$(BIN)/python" tools/sanitize_python.py $(SANITIZED)
 
 fuzzers: packages
 	@tools/install-packages "clang, libclang-rt-dev"
@@ -89,8 +92,7 @@ wheel: $(VENV)/installed
 configure: $(BUILD)/build.ninja
 
 $(BUILD)/build.ninja: $(VENV)/installed $(BUILD)/oldest-jax/installed
-	cmake -S . -B $(BUILD) -G Ninja -DPLSIM_PYTHON=ON -DPLSIM_UNITY_TESTS=ON \
-	  -DPython_EXECUTABLE="$(CURDIR)/$(BIN)/python" -DPLSIM_XLA_INCLUDE="$(OLDEST)/jaxlib/include"
+	cmake -S . -B $(BUILD) $(WITH_PYTHON)
 	touch $@
 
 # pip installs the dependencies and the entry points. It compiles nothing: `build` does that.

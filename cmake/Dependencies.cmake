@@ -12,7 +12,6 @@ plsim_require(fmt libfmt-dev)
 find_package(Threads REQUIRED)
 if(PLSIM_TESTS)
   plsim_require(Catch2 catch2)
-  plsim_require(Eigen3 libeigen3-dev)
 endif()
 
 # Headers only, so that the wheel needs none of these at run time. A sanitized build is never

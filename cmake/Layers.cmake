@@ -28,11 +28,11 @@ function(plsim_layer folder)
     file(GLOB tests CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tests/${folder}/*.cpp)
     add_executable(${folder}_tests ${tests} $<TARGET_OBJECTS:plsim_test_main>)
     target_include_directories(${folder}_tests PRIVATE ${PROJECT_SOURCE_DIR}/tests)
-    target_link_libraries(${folder}_tests PRIVATE plsim_${folder} Catch2::Catch2 Eigen3::Eigen)
+    target_link_libraries(${folder}_tests PRIVATE plsim_${folder} Catch2::Catch2)
     # Catch2's macros take long to optimise, and tests gain nothing from it.
     target_compile_options(${folder}_tests PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
     set_target_properties(${folder}_tests PROPERTIES UNITY_BUILD ${PLSIM_UNITY_TESTS}
                                                      UNITY_BUILD_BATCH_SIZE 0)
-    add_test(NAME ${folder} COMMAND ${folder}_tests)
+    add_test(NAME ${folder} COMMAND ${folder}_tests $<$<BOOL:${PLSIM_SANITIZE}>:~[large]> COMMAND_EXPAND_LISTS)
   endif()
 endfunction()

@@ -36,7 +36,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    """What needs NumPy is imported on first use, so that the command and the plugin start quickly."""
+    """What needs NumPy is imported on first use, so that the plugin starts quickly."""
     if name == "differential":
         return importlib.import_module("plsim.golden.differential").differential
     if name in ("golden", "numerics") or f"plsim.{name}" in _moved.NEW_PATHS:

@@ -23,7 +23,7 @@ NEW_PATHS = {
 
 
 class _Forwarder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
-    def find_spec(self, name: str, *_: object) -> importlib.machinery.ModuleSpec | None:  # type: ignore[override]
+    def find_spec(self, name: str, *_: object) -> importlib.machinery.ModuleSpec | None:
         return importlib.machinery.ModuleSpec(name, self) if name in NEW_PATHS else None
 
     def exec_module(self, module: types.ModuleType) -> None:

@@ -29,7 +29,7 @@ struct Allocation {
   ir::MemorySpace space = type.space();
   // In a TPU's RefUnion, whose layout is the compiler's secret: the members of the other groups.
   std::vector<const Allocation*> overlays;
-  bool takes_room = true;  // only the largest group of a union does
+  bool takes_room = true;  // of a union, only the largest group does
 
   bool is_read_side_by_side = false;  // by several threads, each taking some columns
   uint8_t part = 0;                   // of the program, whose cores own it

@@ -83,9 +83,14 @@ Window read_window(Program& program, const ir::Attribute& params, const ir::Valu
       !window.is_output || window.may_revisit || (is_aliased && window.block == array.type.shape);
   const ir::Attribute* mode = params.find("pipeline_mode");
   const int64_t count = mode && mode->as_text() == "synchronous" ? 1 : 2;
+  // tpu-inference sets its limits on the premise that an array of one block gets one buffer.
+  const bool has_one_block =
+      std::ranges::equal(window.block, array.type.shape, std::greater_equal());
   for (int64_t i = 0; i < count; ++i) {
-    window.buffers.push_back(
-        &program.allocate(array.name, parameter.type, Owner::kUnit, &program.kernel));
+    Allocation& buffer =
+        program.allocate(array.name, parameter.type, Owner::kUnit, &program.kernel);
+    buffer.takes_room = i == 0 || !has_one_block;
+    window.buffers.push_back(&buffer);
   }
   window.semaphores = &program.allocate(
       array.name, {ir::Type::Kind::kMemRef, ir::ElementType::kDmaSemaphore, {count}}, Owner::kUnit,

@@ -191,3 +191,36 @@ call(slow, grid=(2**30,))
             process.kill()
             os.close(ours)
     assert b"launch 1, `slow`: " in shown
+
+
+def test_a_fault_of_plsims_says_so_and_exits_with_4(tmp_path):
+    source = """
+from plsim._jax import tpu
+tpu._locate = lambda *_: {}["oops"]
+ones()
+"""
+    result = run_module("plsim", "run", "--chip", "v5e", script(tmp_path, source))
+    assert result.returncode == 4
+    assert "InternalError: plsim failed on a kernel that JAX accepts (KeyError" in result.stderr
+    assert "Please report it" in result.stderr
+
+
+def test_no_escape_in_a_line_or_a_name_reaches_the_terminal(tmp_path):
+    source = """
+def noisy(out, scratch):
+    out[...] = scratch[...]  # \x1b[2J
+call(noisy, scratch_shapes=[pltpu.VMEM((8, 128), np.float32)], name="a\\x1b[2Jb")
+"""
+    for command in ["run"], ["debug", "-c", "continue", "-c", "list"]:
+        result = run_module("plsim", *command, "--chip", "v5e", script(tmp_path, source))
+        assert "\x1b" not in result.stdout + result.stderr
+        assert "# ␛[2J" in (result.stdout or result.stderr)
+
+
+def test_a_repeated_warning_is_counted_in_full_and_kept_once():
+    forgetful = pl.pallas_call(lambda x, out: None, like(X))
+    with pytest.warns(plsim.KernelWarning), plsim.simulate("v5e", warn="uninitialized") as sim:
+        lax.fori_loop(0, 1000, lambda _, x: forgetful(x), X)
+    [finding] = sim.findings
+    assert finding.count == len(sim.launches) == 1000
+    assert len(set(map(id, sim.launches))) == 101

@@ -48,7 +48,8 @@ def test_threads_that_lower_at_once_get_their_own_kernels(chip, request):
             return jax.jit(plgpu.kernel(kernel, out_type=like(X)))(X)
         return jax.jit(pl.pallas_call(kernel, like(X)))(X)
 
-    request.addfinalizer(lambda interval=sys.getswitchinterval(): sys.setswitchinterval(interval))
+    interval = sys.getswitchinterval()
+    request.addfinalizer(lambda: sys.setswitchinterval(interval))
     sys.setswitchinterval(1e-4)
     with plsim.simulate(chip):
         for amount, result in enumerate(in_threads(add, range(12))):

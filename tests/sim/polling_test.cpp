@@ -41,19 +41,24 @@ const Sketch kCountingTries{"v5e", R"(
     end
     memref.store total y @0)"};
 
-TEST_CASE("all resident blocks can spin until their turn") {
+TEST_CASE("a few blocks spin until their turn") {
+  CHECK(simulate(taking_turns(5)).record.findings.empty());
+  CHECK(simulate(taking_turns(5), Twin::kBuggy).record.findings.at(0).kind == Kind::kDeadlock);
+}
+
+TEST_CASE("all resident blocks can spin until their turn", "[large]") {
   const LaunchRecord record = simulate(taking_turns(1584)).record;
   CHECK(record.findings.empty());
   CHECK(record.counters.signals == 1584);
 }
 
-TEST_CASE("pollers whose turn never comes are a deadlock, at any size") {
+TEST_CASE("pollers whose turn never comes are a deadlock, at any size", "[large]") {
   const int blocks = GENERATE(1, 1584);
   const Finding finding = simulate(taking_turns(blocks), Twin::kBuggy).record.findings.at(0);
   CHECK(std::any_cast<Deadlock>(finding.facts).threads == static_cast<size_t>(blocks));
 }
 
-TEST_CASE("a count of tries is no way out of a loop, unless the loop looks at it") {
+TEST_CASE("a count of tries is no way out of a loop, unless the loop looks at it", "[large]") {
   CHECK(output_of(kCountingTries) == Words{1'100'000});
   const Finding stuck = simulate(kCountingTries, Twin::kBuggy).record.findings.at(0);
   CHECK(std::any_cast<Deadlock>(stuck.facts).has_pollers);
@@ -62,7 +67,7 @@ TEST_CASE("a count of tries is no way out of a loop, unless the loop looks at it
   CHECK(std::any_cast<EndlessLoop>(cut_off.facts).polls);
 }
 
-TEST_CASE("stored schedules of deadlocks among pollers replay") {
+TEST_CASE("stored schedules of deadlocks among pollers replay", "[large]") {
   for (const auto& [sketch, schedule] :
        {std::pair(taking_turns(3), "v1.702d29a9.0.random.0.9bced8ef"),
         std::pair(taking_turns(600), "v1.702d29a9.0.random.0.3b69e0cd"),

@@ -14,6 +14,7 @@ import subprocess
 import sys
 from collections.abc import Iterator
 
+from tools.benchmark.stopping import WAYS
 from tools.workloads import WORKLOADS
 
 _LIMIT_SECONDS = 100
@@ -123,7 +124,43 @@ def _growth() -> Iterator[Row]:
         yield before, after, *map(_times, (work, time, memory))
 
 
-_TABLES = {"interpreters": _interpreters, "numpy": _numpy, "checks": _checks, "growth": _growth}
+def _long_runs() -> Iterator[Row]:
+    yield "what", "from", "to", "time", "memory added, MB"
+    for what, workload, runner, size in (
+        ("launches", "launches:{}", "plsim", 100_000),
+        ("signals, and then as many waits", "signals:{}", "plsim", 100_000),
+        ("pairs of launches that pass a semaphore on", "split_copies:{}", "plsim", 4000),
+        ("pages of an int4 cache, of which one is written", "page_writes:{}:4", "plsim", 100),
+        ("the same in int8, with four schedules", "page_writes:{}:8", "schedules", 100),
+    ):
+        small, large = (_run(workload.format(each), runner) for each in (size, 10 * size))
+        memory = f"{small.added_mb:.0f} to {large.added_mb:.0f}"
+        yield what, f"{size:,}", f"{10 * size:,}", _times(large.repeat / small.repeat), memory
+
+
+def _stopping() -> Iterator[Row]:
+    yield "signal", "the block ends after, ms"
+    for way in WAYS:
+        command = [sys.executable, "-m", "tools.benchmark.stopping", way]
+        yield way, _number(1000 * float(subprocess.check_output(command, timeout=_LIMIT_SECONDS)))
+
+
+def _outside() -> Iterator[Row]:
+    yield "float32, 2048 by 2048", '`outer_math="cpu"`, ms', "as a tpu-v5e", "as an h100"
+    for name in ("product", "softmax"):
+        cpu, *chips = (_run(f"outer_{name}:2048", x).repeat for x in ("cpu-math", "plsim", "h100"))
+        yield name, _number(1000 * cpu), *(_times(chip / cpu) for chip in chips)
+
+
+_TABLES = {
+    "interpreters": _interpreters,
+    "numpy": _numpy,
+    "checks": _checks,
+    "growth": _growth,
+    "long-runs": _long_runs,
+    "stopping": _stopping,
+    "outside": _outside,
+}
 
 
 def main() -> None:

@@ -20,15 +20,20 @@ from jax.experimental.pallas import tpu as pltpu
 
 import plsim
 from tools import workloads
+from tools.benchmark import long_runs
 
 _REPEAT_FOR_SECONDS = 3.0
-_SIZED = {"small_steps": workloads.small_steps, "flash_attention": workloads.flash_attention}
 
 
 def _build(name: str) -> workloads.Call:
-    """`name` is a workload, or a function of _SIZED with its sizes, as in "small_steps:100"."""
+    """`name` is a workload, or a function that builds one with its sizes: "small_steps:100"."""
     name, *sizes = name.split(":")
-    return _SIZED[name](*map(int, sizes)) if sizes else workloads.WORKLOADS[name](True)  # type: ignore[operator]
+    if not sizes:
+        return workloads.WORKLOADS[name](True)
+    build: Callable[..., workloads.Call] = getattr(long_runs, name, None) or getattr(
+        workloads, name
+    )
+    return build(*map(int, sizes))
 
 
 def _interpreter(mode: Any) -> contextlib.AbstractContextManager[Any]:
@@ -45,6 +50,12 @@ def _setting(runner: str, chip: str) -> contextlib.AbstractContextManager[Any]:
             return _interpreter(pltpu.InterpretParams())
         case "interpret":
             return _interpreter(True)
+        case "schedules":
+            return plsim.simulate(chip, schedules=4)
+        case "cpu-math":
+            return plsim.simulate(chip, outer_math="cpu")
+        case "h100":
+            return plsim.simulate("h100")
         case _:
             return plsim.simulate(chip, check=runner != "unchecked")
 

@@ -33,7 +33,7 @@ def set_item(patches: ExitStack, table: MutableMapping[Any, Any], key: Any, valu
 
 
 class PerThread:
-    """A function of JAX's that one thread can wrap, while other threads lower kernels of their own."""
+    """A function of JAX's that one thread can wrap, while others lower kernels of their own."""
 
     def __init__(self, owner: Any, name: str) -> None:
         self._owner = owner

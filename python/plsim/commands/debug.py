@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from plsim import _core
 from plsim.commands import ExitCode, terminal, traced_run
 from plsim.commands.script import Script
 
@@ -66,7 +67,7 @@ def main(args: argparse.Namespace) -> int:
 
     is_typed = not is_scripted and sys.stdin.isatty()
     shell = Shell(tracing)
-    print(*shell.greeting(), sep="\n")
+    print(*map(_core.printable, shell.greeting()), sep="\n")
     if is_typed:
         print("`continue` runs to a finding or a breakpoint, and `help` lists the commands.")
     for raw in given if is_scripted else _typed() if is_typed else sys.stdin:
@@ -77,9 +78,9 @@ def main(args: argparse.Namespace) -> int:
             print(_PROMPT + line)
         try:
             for text in shell.execute(line):
-                print(text, flush=True)
+                print(_core.printable(text), flush=True)
         except CommandError as error:
-            print(f"error: {error}", flush=True)
+            print(_core.printable(f"error: {error}"), flush=True)
             code = code if is_typed else ExitCode.BAD_INPUT
         except KeyboardInterrupt:
             if not is_typed:

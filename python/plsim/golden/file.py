@@ -59,7 +59,7 @@ class Golden:
             for rule in self.settings["warn"]
         ]
         known = {name: self.settings[name] for name in ("seed", "policy", "strict", "check")}
-        # A file that does not say had the CPU's, apart from the rounded factors of a TPU's products.
+        # A file that does not say had the CPU's, but for the rounded factors of a TPU's products.
         unstated = "chip" if "tpu" in self.chip.lower() else "cpu"
         later = {"outer_math": unstated, "max_steps": DEFAULT_MAX_STEPS}
         known |= {name: self.settings.get(name, default) for name, default in later.items()}

@@ -61,7 +61,7 @@ def _pairs(expected: Mapping[str, Path], actual: Mapping[str, Golden | Path]) ->
     for name in sorted({*expected, *actual}, key=lambda name: (len(name), name)):
         path = PurePath(name)
         families.setdefault((path.parent, re.sub("[0-9]+", "0", path.name)), []).append(name)
-    pairs = {}
+    pairs: dict[str, str] = {}
     for names in families.values():
         if len({name.rpartition("-")[0] for name in names}) == 1:  # the launches of one kernel
             pairs |= {name: name for name in names if name in expected and name in actual}

@@ -132,6 +132,12 @@ def _matmuls() -> Iterator[Probe]:
         dot = partial(jnp.dot, precision=precision, preferred_element_type=jnp.float32)
         bound = {"rtol": depth * F32_EPSILON + split_error}
         yield Probe(f"matmul-{dtype}-{precision}", _computing(dot, a, b), bound)
+    image, weights = positive(6, (1, 8, 8, 128)), positive(6, (3, 3, 128, 128), 1)
+    layouts = "NHWC", "HWIO", "NHWC"
+    convolve = partial(
+        lax.conv_general_dilated, window_strides=(1, 1), padding="SAME", dimension_numbers=layouts
+    )
+    yield Probe("convolution", _computing(convolve, image, weights))
 
 
 def _random_bits() -> Iterator[Probe]:

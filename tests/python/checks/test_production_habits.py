@@ -204,3 +204,19 @@ test_an_input_is_read_after_a_step_wrote_its_alias = twins(
 def test_an_input_follows_its_aliased_output_within_a_visit():
     with plsim.simulate("tpu-v6e"):
         assert np.all(accumulating_through_an_alias(True)() == 4)
+
+
+@twins("tpu-v6e", "memory-limit", "in 2 buffers")
+def test_an_array_of_one_block_takes_one_buffer(bug):
+    def kernel(out):  # here
+        out[...] = jnp.ones_like(out)
+
+    blocks = 2 if bug else 1
+    call = pl.pallas_call(
+        kernel,
+        jax.ShapeDtypeStruct((blocks * 256, 128), np.float32),
+        grid=(blocks,),
+        out_specs=pl.BlockSpec((256, 128), lambda i: (i, 0)),
+        compiler_params=pltpu.CompilerParams(vmem_limit_bytes=200_000),
+    )
+    return program(call)

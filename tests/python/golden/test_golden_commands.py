@@ -47,7 +47,9 @@ from plsim.commands import cli
 from plsim._jax import devices
 
 assert _core.__file__.endswith("_core.py")
-chip = types.SimpleNamespace(device_kind="TPU v5 lite", is_tpu=True, cores=1, torus_rank=2, devices_per_chip=1)
+chip = types.SimpleNamespace(
+    device_kind="TPU v5 lite", is_tpu=True, cores=1, torus_rank=2, devices_per_chip=1
+)
 devices.pretend(contextlib.ExitStack(), chip)
 real = mlir._lowerings[pallas_call_p]
 

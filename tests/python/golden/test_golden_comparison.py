@@ -6,7 +6,9 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from golden_helpers import HARDWARE, elementwise, nudged, recorded
+from jax import lax
 from jax.experimental import pallas as pl
+from jax.experimental.pallas import mosaic_gpu as plgpu
 from jax.experimental.pallas import tpu as pltpu
 from kernel_helpers import like, ramp
 
@@ -168,3 +170,44 @@ def test_a_bug_in_a_kernel_from_hardware_is_found():
     verdict = check(golden)
     assert (verdict.outcome, verdict.findings[0].kind) == ("bug", "uninitialized")
     assert check(golden, Rules(warn="uninitialized")).passed
+
+
+def test_another_version_of_jax_hides_no_edit():
+    def scaled(factor):
+        return recorded(elementwise(lambda x: jnp.exp(x) * factor), X)
+
+    def of_older_jax(golden, **changes):
+        return dataclasses.replace(golden, versions={"jax": "0.1"}, **changes)
+
+    before, after = of_older_jax(scaled(2)), scaled(2.0005)
+    assert compare(before, after).outcome == "differs"
+    assert compare(before, after, Rules(allow_changed_kernel=True)).outcome == "close"
+
+    rewritten = recorded(elementwise(lambda x: jnp.exp(x) + jnp.exp(x)), X)
+    assert compare(before, rewritten).outcome == "changed"
+    lowered_otherwise = of_older_jax(before, sources=rewritten.sources)
+    assert compare(lowered_otherwise, rewritten).outcome == "same"
+
+
+def test_a_file_keeps_its_max_steps():
+    counting = elementwise(lambda x: lax.fori_loop(0, 10, lambda _, y: y + 1, x))
+    golden = recorded(counting, X, max_steps=10)
+    assert golden.simulate_settings()["max_steps"] == 10
+    assert check(golden).passed
+    too_few = dataclasses.replace(golden, settings={**golden.settings, "max_steps": 9})
+    assert "max_steps=9" in str(check(too_few))
+
+
+def test_gpu_ir_of_a_later_version_is_refused():
+    def copy(x, out):
+        out[...] = x[...]
+
+    golden = recorded(lambda x: plgpu.kernel(copy, out_type=like(x))(x), X, chip="h100")
+    stated = "plsim.ir_version = 1"
+    assert stated in golden.ir
+    later = dataclasses.replace(golden, ir=golden.ir.replace(stated, "plsim.ir_version = 2"))
+    assert check(later).outcome == "bad-input"
+    assert "upgrade plsim" in str(check(later))
+    unstated = dataclasses.replace(golden, ir=golden.ir.replace(f"{stated}, ", ""))
+    assert unstated.ir != golden.ir
+    assert compare(unstated, golden).outcome == "same"

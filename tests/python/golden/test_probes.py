@@ -19,6 +19,7 @@ NOT_IN_PALLAS = {
 }
 # JAX 0.10 cannot lower some of these, on one kind of chip or both.
 NEWER = {
+    "convolution",
     "matmul-float32-high",
     "sqrt",
     "sqrt-approx",
