@@ -37,13 +37,14 @@ bool Ordering::can_conflict(const PastAccess& earlier, const CurrentAccess& late
 std::optional<Gap> Ordering::gap_between(const PastAccess& earlier,
                                          const CurrentAccess& later) const {
   if (!can_conflict(earlier, later)) return std::nullopt;
+  static constexpr Gap kNoOrder;
   const PastAccess& now = later.access;
   if (earlier.completion) {
     const bool is_ordered = later.timeline.knows(*earlier.completion) ||
                             (now.completion && earlier.completion->arrives_before(*now.completion));
-    return is_ordered ? std::nullopt : std::optional(Gap());
+    return is_ordered ? std::nullopt : std::optional(kNoOrder);
   }
-  if (!later.timeline.knows(earlier.epoch)) return Gap();
+  if (!later.timeline.knows(earlier.epoch)) return kNoOrder;
   const Proxy from = route_of(earlier.via).proxy, to = route_of(now.via).proxy;
   if (from == to || earlier.boundary || now.boundary) return std::nullopt;
   for (const FenceRule& rule : rules_) {

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import jax
@@ -39,7 +39,8 @@ def call(
 
     def compute(*arrays: Any) -> Any:
         result = result_for(array.shape for array in arrays)  # which may be shards
-        return jax.ffi.ffi_call(target, result)(*arrays, **attributes)
+        call: Callable[..., Any] = jax.ffi.ffi_call(target, result)
+        return call(*arrays, **attributes)
 
     avals = [core.ShapedArray(tuple(each.value.type.shape), each.dtype) for each in operands]
     context, function = ctx.module_context.axis_context, compute
