@@ -17,8 +17,8 @@ def bit_width(dtype: Any) -> int:
 
 
 def _bits(array: Array) -> Array:
-    words: Array = array.view(f"u{array.itemsize}").astype(np.uint32)
-    return words & np.uint32(2 ** bit_width(array.dtype) - 1)
+    words = array.view(f"u{array.itemsize}").astype(np.uint32)
+    return np.asarray(words & np.uint32(2 ** bit_width(array.dtype) - 1))
 
 
 def _from_bits(bits: Array, dtype: Any) -> Array:

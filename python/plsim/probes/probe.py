@@ -62,7 +62,7 @@ def special_values() -> Array:
     """Zeros, subnormals, the limits of each narrower type and the ties beside them, and NaNs."""
     limits = [0.5, 1, 1.5, 2.5, 6, 7, 127, 127.5, 128, 255, 256, 448, 464, 480, 57344, 61440, 65504]
     limits += [65520, 2**24, 2**31, 2**32, 2**-9, 2**-10, 2**-16, 2**-17, 2**-24, 2**-25]
-    centres = np.float32(limits).view(np.uint32)  # type: ignore[arg-type]
+    centres = np.array(limits, np.float32).view(np.uint32)
     patterns = [0, 1, 0x8000, 0x7FFFFF, 0x800000, 0x3F808000, 0x3F818000, 0x7F7F8000, 0x7F7FFFFF]
     patterns += [0x7F800000, 0x7F800001, 0x7FC00000, 0x7FFFFFFF]
     bits = np.concatenate([np.array(patterns, np.uint32), centres - 1, centres, centres + 1])
