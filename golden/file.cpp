@@ -227,6 +227,8 @@ Golden read_stream(std::istream& stream, uint64_t size) {
   const Field settings = manifest["settings"];
   golden.options = read_settings(settings);
   if (settings.has("outer_math")) golden.outer_math = settings["outer_math"].text();
+  // A file that does not say had the CPU's on a GPU. On a TPU, it had a mixture.
+  if (golden.outer_math.empty() && !boost::icontains(golden.chip, "tpu")) golden.outer_math = "cpu";
   if (manifest.has("fidelity"))
     golden.fidelity = enumerator(manifest["fidelity"]["label"], semantics::Label::kAssumed);
   golden.jax_version = manifest["versions"]["jax"].text();

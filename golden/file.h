@@ -32,7 +32,7 @@ struct Golden {
   std::vector<Array> inputs, outputs;
   Producer producer = Producer::kPlsim;
   sim::Options options;
-  std::string outer_math;  // the setting, or empty if the file does not say
+  std::string outer_math;  // the setting, or empty if it was neither "chip" nor "cpu"
   std::optional<semantics::Label> fidelity;
   std::string jax_version;
   std::vector<Source> sources;

@@ -113,8 +113,8 @@ class Judge {
                         expected.options.policy == actual.options.policy,
                     !is_same_kernel(expected.ir, actual.ir)};
     // Between backends, what JAX computes before a launch differs as much as the launches do.
-    const bool is_one_backend = is_same_chip && expected.producer == actual.producer &&
-                                expected.outer_math == actual.outer_math;
+    const bool is_one_machine = is_same_chip && expected.producer == actual.producer;
+    const bool is_one_backend = is_one_machine && expected.outer_math == actual.outer_math;
     compare_arrays(
         "input", expected.inputs, actual.inputs, expected.devices,
         {is_one_backend && !rules_.tolerance ? Claim::Kind::kEveryBit : Claim::Kind::kTolerance, "",
@@ -122,6 +122,11 @@ class Judge {
     if (verdict_.outcome == Outcome::kDiffers)
       return conclude(Outcome::kDiffers, "the launches have different inputs");
     pairing.has_other_inputs = verdict_.outcome == Outcome::kClose;
+    if (pairing.has_other_inputs && is_one_machine && !is_one_backend) {
+      verdict_.notes.emplace_back(
+          "the two do not state the same outer_math, which can explain the inputs and can hide a "
+          "small edit to them; record again to compare bit for bit");
+    }
     compare_outputs(expected, actual.outputs, pairing);
     if (!pairing.has_other_kernel) return;
     if (expected.jax_version == actual.jax_version)

@@ -1,4 +1,6 @@
 #include <map>
+#include <optional>
+#include <utility>
 
 #include "sim/checks/checkers.h"
 
@@ -15,9 +17,12 @@ class SemaphoreChecker final : public Observer {
     for (const Semaphore& semaphore : change.buffer.semaphores) {
       const DmaEnd* dma = semaphore.unawaited();
       if (!dma && (semaphore.level == 0 || !checks_counts_)) continue;
+      const int64_t amount = dma ? dma->amount : semaphore.level;
+      const bool is_known = std::exchange(leaked_[semaphore.id], amount) == amount;
+      if (is_known && change.boundary == Boundary::kLaunchExit) continue;
       run_.findings.report({&change.buffer.allocation}, [&] {
         return SemaphoreLeak{.semaphore = cell_of(semaphore),
-                             .amount = dma ? dma->amount : semaphore.level,
+                             .amount = amount,
                              .counts_bytes = counts_bytes(semaphore),
                              .is_unawaited_dma = dma != nullptr,
                              .sender = run_.place(dma ? dma->site : semaphore.last_sender()),
@@ -49,6 +54,7 @@ class SemaphoreChecker final : public Observer {
   Run& run_;
   bool checks_counts_;
   std::map<uint64_t, Signallers> signallers_;
+  std::map<uint64_t, std::optional<int64_t>> leaked_;  // by each semaphore, when its scope ended
 };
 
 }  // namespace

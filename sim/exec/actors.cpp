@@ -1,5 +1,7 @@
 #include "sim/exec/actors.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "sim/exec/deadlock.h"
@@ -47,6 +49,11 @@ void Actors::halt_if_stuck() {
     halt_at_deadlock(run_, live_threads());
   if (!is_past_limit) return;
   const Site loop = (*std::ranges::min_element(pollers_, {}, &Thread::repeats))->site();
+  if (vain_polls_ / std::ssize(pollers_) <= max_steps) {
+    refuse(*loop.op, fmt::format("{} threads have polled {} times in vain, and plsim cannot tell "
+                                 "whether their loops end; a larger max_steps lets them go on",
+                                 pollers_.size(), vain_polls_));
+  }
   run_.halt({loop.op}, EndlessLoop{run_.place(loop), max_steps, true});
 }
 

@@ -99,7 +99,7 @@ struct EndlessLoop {
 
   Place loop;
   int64_t max_steps;
-  bool polls = false;  // then the steps are those of all threads that poll
+  bool polls = false;
 };
 
 struct AccessOutsideRef {

@@ -78,9 +78,8 @@ std::string narrow_rule_for(const Finding& finding) {
   if (finding.places.empty() || finding.places[0].lines.empty())
     return fmt::format("{}:kernel={}", name(finding.kind), pattern_for_only(finding.kernel));
   const std::string path = path_in_project(finding.places[0].lines[0].file);
-  // A bare name would fit the files of that name in every folder.
-  const bool is_bare = path.find('/') == std::string::npos;
-  return fmt::format("{}:file={}{}", name(finding.kind), is_bare ? "./" : "",
+  // A path that is not anchored would fit those in other folders that end as it does.
+  return fmt::format("{}:file={}{}", name(finding.kind), path.starts_with('/') ? "" : "./",
                      pattern_for_only(path));
 }
 

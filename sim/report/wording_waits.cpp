@@ -72,10 +72,7 @@ Wording word(const EndlessLoop& loop) {
       .message = fmt::format("a loop takes more than max_steps={} steps", loop.max_steps),
       .places = {{loop.loop, "is in this loop"}},
       .help = "check its bounds or its condition; if it does end, raise max_steps (--max-steps)"};
-  if (loop.polls) {
-    wording.notes.emplace_back(
-        "it polls while no other thread can move, and the steps of all that poll count together");
-  }
+  if (loop.polls) wording.notes.emplace_back("it polls while no other thread can move");
   return wording;
 }
 

@@ -9,6 +9,7 @@ constexpr size_t kMaxStaleness = 4;
 // A change that this many threads have seen counts as seen by all, which bounds a read's cost.
 constexpr size_t kMaxObservers = 64;
 constexpr size_t kShortHistory = 32;
+constexpr ptrdiff_t kKeptAtEachEnd = 8192;
 
 }  // namespace
 
@@ -31,6 +32,9 @@ void Semaphore::tidy() {
     if (kept == history_.begin() || !kept[-1].absorb(*change)) std::swap(*kept++, *change);
   }
   history_.erase(kept, recent);
+  // A wait that ends in the gap acquires the signals up to its far side, which have all arrived.
+  if (std::ssize(history_) > 2 * kKeptAtEachEnd)
+    history_.erase(history_.begin() + kKeptAtEachEnd, history_.end() - kKeptAtEachEnd);
   tidied_ = history_.size();
 }
 
@@ -90,7 +94,7 @@ void Semaphore::wait(Timeline& waiter, int64_t amount, bool decrement, Visibilit
     Change& enough = *std::partition_point(history_.begin(), history_.end(),
                                            [&](const Change& c) { return c.signalled < needed; });
     const int64_t spare = enough.repeats == 0 ? 0 : (enough.signalled - needed) / enough.amount;
-    waiter.acquire(enough.knowledge(visibility, enough.repeats - spare));
+    waiter.acquire(enough.knowledge(visibility, std::max<int64_t>(enough.repeats - spare, 0)));
     if (decrement) {
       signals_taken_ = needed;
       append(waiter.now());

@@ -8,7 +8,7 @@ from processes import AWKWARD_FOLDER, KERNELS, run_module
 TESTS = """
 import os, socket, time
 import pytest
-import serving_stack.models
+import serving_stack.models, sibling
 from project import kernels
 
 def note():
@@ -49,6 +49,8 @@ def conformance(tmp_path):
         "project/__init__.py": "raise SystemExit",
         "project/kernels.py": KERNELS,
         "tests/test_it.py": TESTS,
+        "tests/sibling.py": "",
+        "pytest.ini": "[pytest]\naddopts = -x",
         "tests/test_broken.py": "import not_installed",
         "tests/test_idle.py": "def test_nothing(): pass",
         "tour.ipynb": json.dumps({"cells": [{"cell_type": "markdown", "source": []}, *cells]}),
@@ -96,6 +98,10 @@ def test_failures_can_be_tried_again(conformance, tmp_path):
     assert conformance(*options, files=files).returncode == 1
     result = conformance(*options, "--retry", "--warn", "uninitialized", files=files)
     assert (result.returncode, "| 100.0 % |" in result.stdout) == (0, True)
+    assert "resuming from 1 result" in result.stderr
+    result = conformance(*options, files=files)
+    assert (result.returncode, "made with the rule uninitialized" in result.stderr) == (2, True)
+    assert conformance(*options, "--devices", "2", files=files).returncode == 1
 
 
 def test_the_cells_of_a_notebook_run_in_order(conformance):

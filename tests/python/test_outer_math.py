@@ -230,3 +230,31 @@ def test_sharding_inside_a_loop_a_partial_shard_map_and_a_ragged_product():
         specs = {"in_specs": (jax.P("x"), jax.P()), "out_specs": jax.P("x"), "axis_names": {"x"}}
         partly = jax.shard_map(lambda a, b: jnp.exp(a @ b), mesh=mesh, **specs)
         assert_same_bits(jax.jit(partly)(a, split), jnp.exp(jnp.dot(a, b)))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: lax.cumlogsumexp(x, 1),
+        lambda x: x.at[jnp.array([1, 2])].apply(jnp.exp),
+        lambda x: lax.reduce(x, -np.inf, jnp.logaddexp, [1]),
+        lambda x: lax.reduce_window(x, -np.inf, jnp.logaddexp, (1, 4), (1, 1), "VALID"),
+        lambda x: jax.random.normal(jax.random.key(0), (9999,)),
+    ],
+)
+def test_reducers_and_samples_keep_the_cpus_bits_beside_functions_that_do_not(function):
+    def both(x):
+        return jnp.exp(x[0, 0]), jnp.logaddexp(x[0, 0], x[0, 1]), function(x), jnp.exp(x)
+
+    x = jnp.asarray(np.random.default_rng(0).normal(size=(8, 128)), jnp.float32)
+    with plsim.simulate("v6e"):
+        *_, result, exponentials = jax.jit(both)(x)
+        assert_same_bits(exponentials, in_tpu_kernel(jnp.exp, x))
+    assert_same_bits(result, jax.jit(function)(x))
+
+
+def test_a_program_is_lowered_for_more_devices_than_there_are():
+    sharding = jax.NamedSharding(jax.sharding.AbstractMesh((64,), ("x",)), jax.P("x"))
+    traced = jax.jit(jnp.exp).trace(jax.ShapeDtypeStruct((64,), np.float32, sharding=sharding))
+    with plsim.simulate("v6e"):
+        assert "plsim_function" in traced.lower(lowering_platforms=("cpu",)).as_text()

@@ -6,7 +6,7 @@ import pytest
 from processes import KERNELS, run_module
 
 # A conftest.py that starts JAX, before pytest has configured its plugins.
-CONFTEST = "import jax; DEVICES = jax.device_count()"
+CONFTEST = "import jax; DEVICES = jax.device_count(), jax.default_backend()"
 
 WITH_FLAGS = """
 import unittest
@@ -16,7 +16,8 @@ import conftest, kernels
 KIND_AT_IMPORT = jax.devices()[0].device_kind
 
 def test_clean():
-    assert (KIND_AT_IMPORT, conftest.DEVICES, kernels.ones()[0, 0]) == ("TPU v5 lite", 4, 1)
+    assert conftest.DEVICES == (4, "tpu")
+    assert (KIND_AT_IMPORT, kernels.ones()[0, 0]) == ("TPU v5 lite", 1)
 
 def test_bug():
     kernels.undefined()
@@ -192,3 +193,11 @@ def test_a_run_says_what_it_simulated_and_can_be_made_to_fail_with_nothing(tmp_p
 def test_a_run_that_does_not_ask_for_plsim_does_not_hear_of_it(tmp_path):
     result = pytest_run(tmp_path, IDLE, "-k", "falls_back")
     assert (result.returncode, "plsim:" in result.stdout) == (0, False)
+
+
+def test_workers_tell_of_skipped_files_and_of_bugs_found_while_collecting(tmp_path):
+    (tmp_path / "test_guarded.py").write_text("import pytest; pytest.skip(allow_module_level=True)")
+    result = pytest_run(tmp_path, IDLE + "kernels.undefined()", "--plsim=v5e", "-n2", "-v", ".")
+    assert (result.returncode, "error[uninitialized]" in result.stdout) == (1, True)
+    assert "plsim: skipped with no launch: test_guarded.py\n" in result.stdout
+    assert "; 1 whole file skipped\n" in result.stdout

@@ -5,7 +5,7 @@ from processes import run_module
 
 # A finding comes first. The work after it would take hours.
 SCRIPT = """
-import asyncio, concurrent.futures, os, signal, threading
+import asyncio, concurrent.futures, functools, os, signal, threading
 import jax, numpy as np, plsim
 from jax import lax
 from jax.experimental import pallas as pl
@@ -45,10 +45,12 @@ async def in_a_task(work):
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGALRM, time_out)
+signal.signal(signal.SIGUSR1, functools.partial(time_out, "with", "more", "arguments"))
 slow = counting(10**7)
 """
 WAYS = {
     "an alarm": "simulation(slow, signal.SIGALRM)",
+    "any handler": "simulation(slow, signal.SIGUSR1)",
     "an alarm on two devices": "simulation(on_both(slow), signal.SIGALRM)",
     "an alarm while XLA is asynchronous": "simulation(lambda x: slow(x) @ x.T, signal.SIGALRM)",
     "a loop of sharded launches": "simulation(on_both(repeated(counting(1))))",
@@ -112,3 +114,18 @@ signal.setitimer(signal.ITIMER_REAL, 0.2)
 plsim.golden.check(dataclasses.replace(golden, ir=golden.ir.replace("7 : i32", "9999999 : i32")))
 """
     assert run_script(tmp_path, source).stderr.endswith("TimeoutError\n")
+
+
+@pytest.mark.parametrize(
+    "start",
+    ["threading.Timer(0, late).start()", "concurrent.futures.ThreadPoolExecutor().submit(late)"],
+)
+def test_a_script_lasts_as_long_as_its_threads(start, tmp_path):
+    source = f"""
+def late():
+    threading.Event().wait(1)
+    pl.pallas_call(lambda forgotten: None, jax.typeof(X))()
+{start}
+"""
+    result = run_script(tmp_path, source, "plsim", "run", "--chip", "v5e")
+    assert (result.returncode, "error[uninitialized]" in result.stderr) == (1, True)

@@ -118,15 +118,17 @@ def test_a_deserialised_executable_runs_and_has_its_ir():
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
-@pytest.mark.parametrize("is_compiled", [False, True])
-def test_a_launch_in_a_forked_process_fails_both_processes(is_compiled):
+@pytest.mark.parametrize(
+    ("is_compiled", "has_block"), [(False, False), (True, False), (True, True)]
+)
+def test_a_launch_in_a_forked_process_fails_both_processes(is_compiled, has_block):
     launch = jax.jit(pl.pallas_call(add_one, like(X)))
     with pytest.raises(plsim.Unsupported, match="forked"), plsim.simulate("v5e"):
         if is_compiled:
             launch(X)
         if (child := os.fork()) == 0:
             try:
-                launch(X)
+                (plsim.simulate("v5e")(launch) if has_block else launch)(X)
             finally:
                 os._exit(3 if isinstance(sys.exception(), plsim.Unsupported) else 0)
         code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])

@@ -67,6 +67,25 @@ TEST_CASE("a count of tries is no way out of a loop, unless the loop looks at it
   CHECK(std::any_cast<EndlessLoop>(cut_off.facts).polls);
 }
 
+TEST_CASE("many short polling loops are no deadlock, though they add up", "[large]") {
+  const Sketch sketch{"h100", R"(
+    s = plsim.alloc {name = "s", owner = "device"} -> gmem<sem>
+    total = scf.while 0 -> i32 do tries !
+      count = tpu.sem_read s -> i32
+      closed = arith.cmpi count 0 {predicate = 0} -> i1
+      patient = arith.cmpi tries 3000 {predicate = 2} -> i1
+      goes_on = arith.andi closed patient
+      scf.condition goes_on tries
+    else so_far
+      more = arith.addi so_far 1
+      scf.yield more
+    end)",
+                      "plsim.grid = [500]"};
+  CHECK(simulate(sketch).record.outcome() == Outcome::kClean);
+  const LaunchRecord cut_off = simulate(sketch, Twin::kFixed, {.max_steps = 100'000}).record;
+  CHECK(cut_off.outcome() == Outcome::kUnsupported);
+}
+
 TEST_CASE("stored schedules of deadlocks among pollers replay", "[large]") {
   for (const auto& [sketch, schedule] :
        {std::pair(taking_turns(3), "v1.702d29a9.0.random.0.9bced8ef"),

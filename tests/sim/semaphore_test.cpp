@@ -77,6 +77,25 @@ TEST_CASE("a long run of signals is kept in little memory, awaited or not") {
   CHECK(semaphore.changes_kept() < 50);
 }
 
+TEST_CASE("signals that no wait takes are kept at both ends, and not in between") {
+  constexpr uint32_t kEach = 40'000;
+  Semaphore semaphore;
+  Timeline first(1), second(2);
+  for (uint32_t i = 0; i < kEach; ++i) {
+    for (Timeline* sender : {&first, &second}) {
+      const Epoch epoch = sender->now();
+      semaphore.signal(1, {}, epoch, sender->release(), false);
+    }
+  }
+  CHECK(semaphore.changes_kept() < kEach);
+  for (const uint32_t rounds : {1U, 4000U, kEach / 2, kEach - 4000}) {
+    Timeline waiter(0);
+    semaphore.wait(waiter, int64_t{2} * rounds, false, Visibility::kSystem);
+    CHECK(waiter.knows(Epoch{2, rounds}));
+    CHECK(waiter.knows(Epoch{1, rounds + 1}) == (rounds == kEach / 2));
+  }
+}
+
 // With `ordered`, each DMA started after the send of the one before had been awaited.
 TEST_CASE("a DMA is complete when the amounts taken force it to be") {
   const bool ordered = GENERATE(false, true);

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 
 from plsim import _core
 from plsim._jax import devices, executions, ffi_call, launches, names, outer_math
-from plsim._jax.executions import Attendant, forget_failures, wait_for_launches
+from plsim._jax.executions import Attendant, forget_failures, has_started, wait_for_launches
 
-__all__ = ["forget_failures", "simulating", "wait_for_launches"]
+__all__ = ["forget_failures", "has_started", "simulating", "wait_for_launches"]
 
 _active = contextlib.ExitStack()
 _blocks: list[tuple[_core.Chip, str, Attendant]] = []

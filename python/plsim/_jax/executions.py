@@ -82,9 +82,13 @@ def attend(patches: ExitStack, attendant: Attendant) -> None:
     set_attribute(patches, pxla.ExecuteReplicated, "__call__", attended_call)
 
 
+def has_started() -> bool:
+    return bool(xla_bridge._backends)  # without JAX's lock, which a fork may leave taken
+
+
 def wait_for_launches() -> None:
     """Waits for those that are not attended. Their failures are in the machine's records."""
-    if not xla_bridge.backends_are_initialized():  # and a script may yet choose its devices
+    if not has_started():  # and a script may yet choose its devices
         return
     token = dispatch.runtime_tokens.current_tokens.pop(LAUNCH_EFFECT, None)
     # Only results show the launches that had no token.

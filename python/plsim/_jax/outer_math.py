@@ -33,6 +33,11 @@ _FUNCTIONS = {
     "pow": "math.powf",
     "div": "arith.divf",  # where it can, the CPU multiplies by a reciprocal
 }
+_WHOLLY_THE_CPUS = (
+    # XLA aborts the process at a call inside the function that one of these applies.
+    *(lax.reduce_p, lax.reduce_window_p, lax.scatter_p, lax.select_and_scatter_p),
+    lax.erf_inv_p,  # so that a seed gives the same normal samples inside a block and outside
+)
 # The MXU's contract precision, by JAX's name for a precision or an algorithm.
 _MXU_PRECISIONS = {
     **dict.fromkeys(("DEFAULT", "BF16_BF16_F32", "BF16_BF16_BF16"), "bf16"),
@@ -67,23 +72,51 @@ def use_the_chips(patches: ExitStack, chip: _core.Chip) -> None:
             _take_over(patches, primitive, functools.partial(_function, chip, op))
     _take_over(patches, lax.dot_general_p, functools.partial(_product, chip))
     _take_over(patches, lax_internal.ragged_dot_general_p, functools.partial(_ragged, chip))
+    for primitive in _WHOLLY_THE_CPUS:
+        _leave_alone(patches, primitive)
+
+
+class _CpuLowerings(dict[Any, Any]):
+    """A cache of its own, which also tells the rules below that they are to keep out."""
+
+
+def _entry(primitive: Any) -> Any:
+    return mlir._platform_specific_lowerings["cpu"].get(primitive) or mlir._lowerings[primitive]
+
+
+def _set_rule(patches: ExitStack, primitive: Any, rule: Callable[..., Any]) -> None:
+    entry = dataclasses.replace(_entry(primitive), rule=rule)
+    set_item(patches, mlir._platform_specific_lowerings["cpu"], primitive, entry)
+
+
+def _leave_alone(patches: ExitStack, primitive: Any) -> None:
+    jax_rule = _entry(primitive).rule
+
+    def rule(ctx: Any, *args: Any, **params: Any) -> Any:
+        module = ctx.module_context.replace(
+            lowering_cache=_CpuLowerings(), cached_primitive_lowerings={}
+        )
+        return jax_rule(ctx.replace(module_context=module), *args, **params)
+
+    _set_rule(patches, primitive, rule)
 
 
 def _take_over(patches: ExitStack, primitive: Any, lower: Callable[..., Any]) -> None:
     """`lower` gets JAX's own rule first, and returns None to leave the equation to it."""
-    rules = mlir._platform_specific_lowerings["cpu"]
-    entry = rules.get(primitive) or mlir._lowerings[primitive]
+    entry = _entry(primitive)
 
     def rule(ctx: Any, *args: Any, **params: Any) -> Any:
-        [out] = ctx.avals_out
-        stays_here = not ctx.module_context.lowering_parameters.for_export
-        is_plain = stays_here and out.size > 0 and not out.sharding.spec.unreduced
+        [out], module = ctx.avals_out, ctx.module_context
+        keeps_out = module.lowering_parameters.for_export or isinstance(
+            module.lowering_cache, _CpuLowerings
+        )
+        is_plain = not keeps_out and out.size > 0 and not out.sharding.spec.unreduced
         result = lower(entry.rule, ctx, *args, **params) if is_plain else None
         if result is None:
             return entry.rule(ctx, *args, **params)
         return [mlir.lower_with_sharding_in_types(ctx, _converted(result, out.dtype), out)]
 
-    set_item(patches, rules, primitive, type(entry)(rule, entry.inline))
+    _set_rule(patches, primitive, rule)
 
 
 def _tensor(shape: Sequence[int], dtype: Any) -> Any:

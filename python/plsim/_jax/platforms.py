@@ -22,7 +22,7 @@ _CUDA_VERSIONS = types.SimpleNamespace(
     cuda_driver_get_version=lambda: _CUDA_VERSION,
     cuda_supports_multicast=lambda device: True,
 )
-_TPU_OPTIONS = ("xla_tpu_", "xla_jf_", "xla_mosaic_", "xla_sc_")
+_TPU_OPTIONS = ("xla_tpu_", "xla_jf_", "xla_mosaic_", "xla_sc_", "xla_msa_", "xla_enable_async_")
 # These only pass a question on, so it is their caller who asks.
 _GO_BETWEENS = ("default_backend", "platform_dependent", "reraise_with_filtered_traceback")
 
@@ -73,6 +73,7 @@ def _pretend_backend(patches: ExitStack, chip: _core.Chip) -> None:
     find = xla_bridge._get_backend_uncached
 
     def find_by_the_chips_names(platform: Any = None) -> Any:
+        platform = platform or xla_bridge._PLATFORM_NAME.value
         return find("cpu" if platform in (name_of(chip), lowering_name_of(chip)) else platform)
 
     set_attribute(patches, xla_bridge, "_get_backend_uncached", find_by_the_chips_names)

@@ -45,7 +45,7 @@ def call(
     avals = [core.ShapedArray(tuple(each.value.type.shape), each.dtype) for each in operands]
     context, function = ctx.module_context.axis_context, compute
     is_sharded = isinstance(context, sharding_impls.ShardingContext) and context.num_devices > 1
-    if is_sharded and splits:
+    if is_sharded and splits and context.num_devices <= jax.device_count():
         # JAX gives a lowering its devices only if it knows that they are needed. Any will do.
         context = dataclasses.replace(
             context, device_assignment=tuple(jax.devices()[: context.num_devices])

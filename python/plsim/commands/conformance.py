@@ -9,6 +9,7 @@ import importlib.util
 import os
 import signal
 import subprocess
+import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -24,6 +25,7 @@ from plsim.conformance.suite import Run, Suite
 from plsim.simulation import simulate
 
 _LOOK_SECONDS = 0.5
+_START_SECONDS = 120  # that importing a file may take, beyond a test's time limit
 _FAILURES_SHOWN = 20
 
 
@@ -86,7 +88,7 @@ def _suite(args: argparse.Namespace) -> Suite:
 def _job(args: argparse.Namespace, suite: Suite, run: Run, done: list[str]) -> Job:
     job = Job(
         **dataclasses.asdict(run),
-        checkout=str(args.checkout.absolute()),
+        checkout=str(args.checkout.resolve()),
         done=done,
         warn=suite.warn,
         deselect=suite.deselect,
@@ -100,13 +102,21 @@ def _job(args: argparse.Namespace, suite: Suite, run: Run, done: list[str]) -> J
     return dataclasses.replace(job, done=[]) if job.is_notebook else job
 
 
+def _size_of(results: Results) -> int:
+    return results.path.stat().st_size if results.path.exists() else 0
+
+
 def _finish(job: Job, results: Results, show_progress: Callable[[], None]) -> None:
+    limit = job.timeout + _START_SECONDS
+    deadline, size_before = time.monotonic() + limit, _size_of(results)
     with job.running() as process:
         while process.poll() is None:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 process.wait(_LOOK_SECONDS)
             results.refresh()
             show_progress()
+            if _size_of(results) == size_before and time.monotonic() > deadline:
+                raise ValueError(f"{job.file} was not imported in {limit:.0f} s; see {job.log}")
     results.refresh()
 
 
@@ -135,6 +145,15 @@ def _run_file(args: argparse.Namespace, suite: Suite, run: Run, results: Results
         raise ValueError(f"pytest ended before it had run all of {run.file}; {job.log} says why")
 
 
+def _resume(args: argparse.Namespace, suite: Suite, results: Results) -> None:
+    for run in suite.runs:
+        earlier = results.selection(run)
+        if earlier and (other := next(_job(args, suite, run, []).differences_from(earlier), None)):
+            raise ValueError(f"{args.results} was made with {other}; name another with --results")
+    if count := sum(len(results.of(run)) for run in suite.runs):
+        terminal.show_line(f"resuming from {terminal.counted(count, 'result')} in {args.results}")
+
+
 def main(args: argparse.Namespace) -> int:
     if importlib.util.find_spec("xdist") is None:
         raise ValueError("conformance needs pytest-xdist: pip install 'plsim[conformance]'")
@@ -143,6 +162,7 @@ def main(args: argparse.Namespace) -> int:
     suite, results = _suite(args), Results(args.results)
     simulate(suite.runs[0].chip, warn=suite.warn)  # a bad rule must stop the command now
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the workers end too
+    _resume(args, suite, results)
     for run in suite.runs:
         _run_file(args, suite, run, results)
 

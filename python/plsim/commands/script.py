@@ -7,6 +7,7 @@ import contextlib
 import dataclasses
 import os
 import sys
+import threading
 import traceback
 import types
 import warnings
@@ -52,7 +53,13 @@ class Script:
         sys.argv = list(self.argv)
         if not sys.flags.safe_path:
             sys.path[0] = str(Path(self.argv[0]).resolve().parent)
-        exec(compile(self.source, module.__file__, "exec", dont_inherit=True), vars(module))
+        older_threads = set(threading.enumerate())
+        try:
+            exec(compile(self.source, module.__file__, "exec", dont_inherit=True), vars(module))
+        except SystemExit:
+            _wait_for_threads_but(older_threads)
+            raise
+        _wait_for_threads_but(older_threads)
 
     def run_inside(self, block: contextlib.AbstractContextManager[object]) -> Exception | int:
         """Returns what the script or its kernels raised, or else its exit code."""
@@ -70,6 +77,12 @@ class Script:
             print(stop.code, file=sys.stderr)
             return 1
         return ExitCode.CLEAN
+
+
+def _wait_for_threads_but(older: set[threading.Thread]) -> None:
+    """As Python does at exit, when the block would be closed to their launches."""
+    if any(not thread.daemon for thread in set(threading.enumerate()) - older):
+        threading._shutdown()  # type: ignore[attr-defined]
 
 
 def show_error(error: Exception) -> int:

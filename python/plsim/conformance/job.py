@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import importlib.metadata
 import json
 import os
 import signal
@@ -12,6 +13,8 @@ import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+
+from plsim.conformance.results import Result, Selection
 
 JOB_VARIABLE = "PLSIM_CONFORMANCE_JOB"
 
@@ -40,6 +43,22 @@ class Job:
     def log(self) -> Path:
         return Path(f"{self.results}.log")
 
+    def selection(self, tests: list[str]) -> Selection:
+        conditions = self.checkout, importlib.metadata.version("jax"), list(self.warn)
+        return Selection(self.file, self.chip, self.devices, *conditions, len(tests), tests)
+
+    def result(self, test: str, outcome: str, message: str = "") -> Result:
+        return Result(self.file, self.chip, self.devices, test, outcome, message=message)
+
+    def differences_from(self, earlier: Selection) -> Iterator[str]:
+        """Why its results say nothing of this job. A further rule cannot make a test fail."""
+        now = self.selection([])
+        if earlier.checkout != now.checkout:
+            yield f"the checkout {earlier.checkout}"
+        if earlier.jax != now.jax:
+            yield f"JAX {earlier.jax}"
+        yield from (f"the rule {rule}" for rule in earlier.warn if rule not in now.warn)
+
     def _command(self) -> list[str]:
         # pytest's own fault handler would disarm the time limit.
         plugins = ["plsim.conformance.plugin", "no:cacheprovider", "no:faulthandler"]
@@ -50,7 +69,7 @@ class Job:
             # The checkout may have pytest take every warning for an error.
             "-Wdefault" if self.is_notebook else "-Wdefault::plsim.KernelWarning",
             f"--numprocesses={1 if self.is_notebook else self.workers}",
-            *("--maxschedchunk=1", "--max-worker-restart=1000"),
+            *("--maxschedchunk=1", "--max-worker-restart=1000", "--maxfail=0"),
             *(f"--plsim={self.chip}", f"--plsim-devices={self.devices}"),
             *(f"--plsim-warn={rule}" for rule in self.warn),
             os.path.join(self.checkout, self.file),

@@ -35,7 +35,8 @@ def pytest_load_initial_conftests() -> None:
     from plsim._jax import checkouts
 
     job = _job()
-    sys.path.append(job.checkout)  # last, so that a checkout of JAX does not hide the installed one
+    # Last, so that a checkout of JAX does not hide the installed one.
+    sys.path += [job.checkout, str(Path(job.checkout, job.file).parent)]
     isolation.isolate(job.skip_init, job.mock)
     checkouts.prepare_jaxs_own_tests(Path(job.checkout))
 
@@ -68,9 +69,7 @@ class Worker:
         if not job.is_notebook:  # so that the first so many are a fair sample
             names.sort(key=lambda name: hashlib.sha256(name.encode()).digest())
         if not session.testsfailed:
-            results.append(
-                Path(job.results), results.Selection(job.file, job.chip, len(names), names)
-            )
+            results.append(Path(job.results), job.selection(names))
         done = set(job.done)
         items[:] = [by_name[name] for name in names[: job.sample] if name not in done]
 
@@ -105,15 +104,11 @@ class Recorder:
         if report.passed:
             return
         job, test = self._job, results.COLLECTION
-        result = results.Result(
-            job.file, job.chip, test, report.outcome, message=_message_of(report)
-        )
-        results.append(Path(job.results), result)
-        results.append(Path(job.results), results.Selection(job.file, job.chip, 1, [test]))
+        results.append(Path(job.results), job.result(test, report.outcome, _message_of(report)))
+        results.append(Path(job.results), job.selection([test]))
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:
-        result = results.Result(self._job.file, self._job.chip, _name_of(nodeid), "passed")
-        self._running[nodeid] = time.monotonic(), result
+        self._running[nodeid] = time.monotonic(), self._job.result(_name_of(nodeid), "passed")
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if report.nodeid not in self._running:  # its worker ended between two tests

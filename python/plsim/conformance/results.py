@@ -16,6 +16,7 @@ _START = b'\n{"file": '
 class Result:
     file: str
     chip: str
+    devices: int
     test: str
     outcome: str  # passed, skipped, failed, timeout or crashed
     seconds: float = 0
@@ -33,8 +34,19 @@ class Selection:
 
     file: str
     chip: str
+    devices: int
+    checkout: str
+    jax: str  # its version
+    warn: list[str]
     collected: int
     tests: list[str]
+
+
+_Key = tuple[str, str, int]
+
+
+def _key(entry: Run | Result | Selection) -> _Key:
+    return entry.file, entry.chip, entry.devices
 
 
 def append(path: Path, entry: Result | Selection) -> None:
@@ -49,8 +61,8 @@ class Results:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._bytes_read = 0
-        self._selections: dict[tuple[str, str], Selection] = {}
-        self._results: dict[tuple[str, str, str], Result] = {}
+        self._selections: dict[_Key, Selection] = {}
+        self._results: dict[tuple[_Key, str], Result] = {}
         self.refresh()
 
     def refresh(self) -> None:
@@ -69,12 +81,14 @@ class Results:
             except ValueError:
                 continue
             if "tests" in fields:
-                self._selections[fields["file"], fields["chip"]] = Selection(**fields)
+                selection = Selection(**fields)
+                self._selections[_key(selection)] = selection
             else:
-                self._results[fields["file"], fields["chip"], fields["test"]] = Result(**fields)
+                result = Result(**fields)
+                self._results[_key(result), result.test] = result
 
     def selection(self, run: Run) -> Selection | None:
-        return self._selections.get((run.file, run.chip))
+        return self._selections.get(_key(run))
 
     def chosen(self, run: Run) -> list[str]:
         """The tests of the run's sample, as far as an earlier run has listed them."""
@@ -82,5 +96,5 @@ class Results:
         return selection.tests[: run.sample] if selection else []
 
     def of(self, run: Run) -> list[Result]:
-        found = (self._results.get((run.file, run.chip, test)) for test in self.chosen(run))
+        found = (self._results.get((_key(run), test)) for test in self.chosen(run))
         return [result for result in found if result]

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import re
 import textwrap
 import tomllib
 from collections.abc import Sequence
 from importlib import resources
+
+from plsim import _core
 
 SECTIONS = {
     "findings": "Kinds of finding",
@@ -99,6 +102,7 @@ class Topic:
     examples: Sequence[Example]
     messages: Sequence[str] = ()  # parts of JAX's errors
     functions: Sequence[str] = ()  # of Pallas, without their module
+    ops: str = ""  # of the kernel IR, as a regular expression
 
     def __str__(self) -> str:
         parts = [f"{self.name}: {self.title}", *_paragraphs(self.text)]
@@ -127,6 +131,10 @@ def _paragraphs(text: str) -> list[str]:
     ]
 
 
+def _ops_of(topic: str) -> str:
+    return "|".join(re.escape(op) for op in _core.op_names() if _core.op_topic(op) == topic)
+
+
 @functools.cache
 def all_topics() -> list[Topic]:
     topics = []
@@ -134,5 +142,5 @@ def all_topics() -> list[Topic]:
         content = (resources.files(__package__) / f"{section}.toml").read_text(encoding="utf-8")
         for name, fields in tomllib.loads(content).items():
             examples = [Example(**each) for each in fields.pop("example")]
-            topics.append(Topic(name, section, examples=examples, **fields))
+            topics.append(Topic(name, section, examples=examples, ops=_ops_of(name), **fields))
     return topics

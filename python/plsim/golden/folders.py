@@ -60,7 +60,9 @@ def _pairs(expected: Mapping[str, Path], actual: Mapping[str, Golden | Path]) ->
     families: dict[object, list[str]] = {}
     for name in sorted({*expected, *actual}, key=lambda name: (len(name), name)):
         path = PurePath(name)
-        families.setdefault((path.parent, re.sub("[0-9]+", "0", path.name)), []).append(name)
+        # Only its start, since where a long name is cut depends on its numbers.
+        family = re.sub("[0-9]+", "0", path.name)[:40]
+        families.setdefault((path.parent, family), []).append(name)
     pairs: dict[str, str] = {}
     for names in families.values():
         if len({name.rpartition("-")[0] for name in names}) == 1:  # the launches of one kernel

@@ -50,22 +50,33 @@ def _prepare_jax(options: argparse.Namespace) -> None:
         raise pytest.UsageError(f"--plsim-devices: JAX has started already: {error}") from None
 
 
+def _begin(config: pytest.Config, options: argparse.Namespace) -> None:
+    """Opens a block that lasts until collection ends, for what a conftest.py asks or imports."""
+    _prepare_jax(options)
+    if _BLOCKS in config.stash:
+        return
+    ours = config.stash[_BLOCKS] = []
+    config.pluginmanager.register(Summary(config, bool(options.plsim)), "plsim-summary")
+    if options.plsim is not None:
+        try:
+            settings = flags.given_settings(options)
+            simulate(options.plsim, **settings)
+        except ValueError as error:
+            raise pytest.UsageError(f"plsim: {error}") from None
+        settings["replay"] = None
+        ours.append(simulate(options.plsim, **settings).__enter__())
+        config.add_cleanup(lambda: _closing(ours).close())  # if it never comes to collection
+
+
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
-    _prepare_jax(early_config.known_args_namespace)  # a conftest.py may start JAX
+    _begin(early_config, early_config.known_args_namespace)
 
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers", "plsim(chip, **settings): simulate this test's kernels, as plsim.simulate does"
     )
-    config.stash[_BLOCKS] = []
-    _prepare_jax(config.option)  # again, so that the flag outranks a conftest.py
-    if config.option.plsim is not None:
-        try:
-            simulate(config.option.plsim, **flags.given_settings(config.option))
-        except ValueError as error:
-            raise pytest.UsageError(f"plsim: {error}") from None
-    config.pluginmanager.register(Summary(config), "plsim-summary")
+    _begin(config, config.option)  # again, so that --plsim-devices outranks a conftest.py
 
 
 def pytest_report_header(config: pytest.Config) -> list[str]:
@@ -108,12 +119,19 @@ def _simulating(
         try:
             yield
         finally:
-            first = len(ours)
-            while first > 0 and Simulation._open[first - 1 - len(ours)] is ours[first - 1]:
-                first -= 1
-            for block in ours[first:]:
-                blocks.push(block)
-            del ours[first:]
+            blocks.push(_closing(ours))
+
+
+def _closing(ours: list[Simulation]) -> contextlib.ExitStack[bool | None]:
+    """Takes those of our blocks that have no one else's open inside them."""
+    first = len(ours)
+    while first > 0 and Simulation._open[first - 1 - len(ours)] is ours[first - 1]:
+        first -= 1
+    blocks = contextlib.ExitStack()
+    for block in ours[first:]:
+        blocks.push(block)
+    del ours[first:]
+    return blocks
 
 
 def _without_replay(settings: dict[str, Any] | None) -> dict[str, Any] | None:
@@ -131,7 +149,13 @@ def pytest_collection(session: pytest.Session) -> Hook:
         with _simulating(session.config, _without_replay(settings)):
             return (yield)
     except (KernelError, Unsupported, InternalError) as error:
-        pytest.exit(f"plsim, while collecting tests:\n{error}", pytest.ExitCode.TESTS_FAILED)
+        message = f"plsim, while collecting tests:\n{error}"
+        if not hasattr(session.config, "workerinput"):
+            pytest.exit(message, pytest.ExitCode.TESTS_FAILED)
+        # pytest-xdist would take a worker's exit for a crash, and show no reason.
+        report = pytest.CollectReport("plsim", "failed", message, [])
+        session.config.hook.pytest_collectreport(report=report)
+        return True
 
 
 @pytest.hookimpl(wrapper=True)

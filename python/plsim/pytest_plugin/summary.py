@@ -28,14 +28,15 @@ def _launches_so_far() -> int:
 class Summary:
     """Counts travel in the reports, so that those of pytest-xdist's workers arrive too."""
 
-    def __init__(self, config: pytest.Config) -> None:
+    def __init__(self, config: pytest.Config, has_flag: bool) -> None:
         self._config = config
         self._counted = _launches_so_far()
         self._while_collecting = 0
         self._launches: collections.Counter[str] = collections.Counter()
         self._outcomes: dict[str, str] = {}  # of the tests that were to be simulated
+        self._skipped_files: set[str] = set()
         # Here it is said once, and not by each worker.
-        self._notice = version.take_newer_jax_notice() if config.option.plsim else None
+        self._notice = version.take_newer_jax_notice() if has_flag else None
 
     def _take_count(self) -> int:
         before, self._counted = self._counted, _launches_so_far()
@@ -56,6 +57,10 @@ class Summary:
         self._while_collecting = self._take_count()
         getattr(self._config, "workeroutput", {})[_WHILE_COLLECTING] = self._while_collecting
         return result
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.skipped and self._config.option.plsim:
+            self._skipped_files.add(report.nodeid)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
@@ -91,9 +96,10 @@ class Summary:
         idle = {test: how for test, how in self._outcomes.items() if self._launches[test] == 0}
         if self._notice:
             terminalreporter.line(f"warning: {self._notice}", yellow=True)
-        for test, outcome in idle.items() if options.verbose > 0 else ():
+        unsimulated = dict.fromkeys(sorted(self._skipped_files), "skipped") | idle
+        for test, outcome in unsimulated.items() if options.verbose > 0 else ():
             terminalreporter.line(f"plsim: {outcome} with no launch: {test}")
-        colour = "red" if self._total == 0 else "yellow" if idle else "green"
+        colour = "red" if self._total == 0 else "yellow" if unsimulated else "green"
         terminalreporter.line(f"plsim: {self._line(idle)}", **{colour: True})
         return result
 
@@ -106,4 +112,6 @@ class Summary:
         line += f"; {len(idle)} of {counted(len(self._outcomes), 'test')} launched none"
         if tally := sorted(collections.Counter(idle.values()).items()):
             line += f" ({', '.join(f'{count} {outcome}' for outcome, count in tally)})"
+        if self._skipped_files:
+            line += f"; {counted(len(self._skipped_files), 'whole file')} skipped"
         return line + ("; --plsim-require-launch fails the run" if self._fails else "")

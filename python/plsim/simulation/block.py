@@ -30,6 +30,8 @@ class Simulation(contextlib.ContextDecorator):
     _launches_in_process: ClassVar[int] = 0
     # Of a block that was stopped while XLA went on: it keeps its machine until XLA has ended.
     _leftovers: ClassVar[stopping.Job[None] | None] = None
+    # The block that this process was forked in, once XLA had threads, for which it would now wait.
+    _forked_from: ClassVar[Simulation | None] = None
 
     def __init__(
         self,
@@ -118,6 +120,8 @@ class Simulation(contextlib.ContextDecorator):
         version.warn_of_newer_jax()  # first, since it may be why the front end cannot be imported
         from plsim import _jax
 
+        if self._forked_from is not None:
+            self._forked_from._executions.before_launch()  # which refuses
         self._await_turn()
         with contextlib.ExitStack() as stack:
             stack.callback(self._owner.release)
@@ -165,7 +169,9 @@ class Simulation(contextlib.ContextDecorator):
         with self._cleanup:
             if self._executions.are_inherited:  # its parent reports what it has found
                 return
-            if error is not None and stopping.asks_to_stop(error):
+            if error is not None and (
+                error is self._executions.interruption or stopping.asks_to_stop(error)
+            ):
                 return self._stop(error)
             try:
                 if not self._machine.is_cancelled:
@@ -230,6 +236,10 @@ class Simulation(contextlib.ContextDecorator):
 
 
 def _after_fork() -> None:
+    if Simulation._open:
+        from plsim import _jax
+
+        Simulation._forked_from = Simulation._open[-1] if _jax.has_started() else None
     Simulation._leftovers = None
     if not Simulation._owner.acquire(blocking=False):  # its owner is not in this process
         Simulation._owner = threading.RLock()

@@ -14,8 +14,8 @@ from plsim.simulation.stopping import CtrlC, Job
 T = TypeVar("T")
 
 FORK_REFUSAL = (
-    "a process that was forked inside plsim.simulate launched a kernel, which that block cannot "
-    'see; start the process with "spawn", and open a block in it'
+    "a process that was forked inside plsim.simulate cannot simulate kernels; "
+    'start the process with "spawn", and open a block in it'
 )
 _GRACE_SECONDS = 0.5
 
@@ -29,6 +29,7 @@ class Executions:
         self._running: dict[Job[Any], Callable[[], bool]] = {}
         self._process = os.getpid()
         self._child_has_launched = mmap.mmap(-1, 1)  # which a forked process shares
+        self.interruption: BaseException | None = None  # of the wait for one of them
 
     @property
     def are_inherited(self) -> bool:
@@ -51,7 +52,8 @@ class Executions:
             job.start()
             self._running[job] = has_collectives
             self._ctrl_c.wait_for(job)
-        except BaseException:
+        except BaseException as error:
+            self.interruption = error
             self.stop()
             raise
         del self._running[job]

@@ -220,3 +220,13 @@ def test_an_array_of_one_block_takes_one_buffer(bug):
         compiler_params=pltpu.CompilerParams(vmem_limit_bytes=200_000),
     )
     return program(call)
+
+
+def test_a_leak_in_a_scope_is_counted_once():
+    def leak(out):
+        pl.run_scoped(pl.semaphore_signal, pltpu.SemaphoreType.REGULAR)
+        out[...] = jnp.zeros_like(out)
+
+    with pytest.raises(plsim.KernelError) as caught, plsim.simulate("v5e"):
+        pl.pallas_call(leak, jax.ShapeDtypeStruct((8, 128), jnp.float32))()
+    assert [(each.kind, each.count) for each in caught.value.findings] == [("semaphore-leak", 1)]

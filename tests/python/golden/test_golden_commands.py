@@ -245,7 +245,7 @@ for start, rows in enumerate(map(int, os.environ["ROWS"].split())):
     x = start + np.ones((64, 128), np.float32)
     block = pl.BlockSpec((rows, 128), lambda i: (i, 0))
     specs = {"grid": 64 // rows, "in_specs": [block], "out_specs": block}
-    pl.pallas_call(scale, x, **specs, name=f"scale-bm_{rows}")(x)
+    pl.pallas_call(scale, x, **specs, name=f"scale-bm_{rows}" + "-long" * 20)(x)
 """
 
 

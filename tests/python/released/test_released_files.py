@@ -22,7 +22,7 @@ def test_a_golden_file_passes_alone_and_against_its_script(plsim_command):
     assert "1 same" in plsim_command("check golden-1").stderr
     # The script's tanh had the CPU's bits then.
     result = plsim_command("check golden-1 --script job.py")
-    assert result.returncode == 0, result.stdout
+    assert (result.returncode, "record again" in result.stdout) == (0, True), result.stdout
 
 
 def keys_of(value):
