@@ -53,8 +53,10 @@ class AlignmentChecker final : public Observer {
     const Axis& lanes = access.view.axes.back();
     const bool is_word = ir::bit_width(ref.element) == 32;
     if (op.code == ir::OpCode::tpu_strided_load || op.code == ir::OpCode::tpu_strided_store) {
-      if (is_word && ref.shape.back() == kLanes && op.at("strides").items.back().as_int() == 1)
-        return;
+      const ir::Shape strides = op.at("strides").as_ints();
+      // Production kernels broadcast a row of any width with a stride of 0.
+      const bool is_broadcast = !op.results.empty() && strides.end()[-2] == 0;
+      if (is_word && strides.back() == 1 && (ref.shape.back() == kLanes || is_broadcast)) return;
       return warn(access, Rule::kStrided, lanes);
     }
     const auto is_dynamic = [&](size_t from_end) {

@@ -114,12 +114,22 @@ void View::wrap(std::span<const int64_t> shape) {
   set_dense(shape, 1);
 }
 
+void View::keep_padding(const PerAxis<Axis>& before) {
+  auto was = before.rbegin();
+  for (auto is = axes.rbegin(); is != axes.rend() && was != before.rend(); ++is, ++was) {
+    if (is->size != was->size) return;
+    if (was->end == was->size) is->padded_end = was->padded_end;
+  }
+}
+
 void View::reshape(std::span<const int64_t> shape) {
+  const PerAxis<Axis> before = axes;
   if (in_bounds() && is_dense()) {
     set_dense(shape, parent ? 1 : ir::storage_bytes(element));
   } else {
     wrap(shape);
   }
+  keep_padding(before);
 }
 
 void View::bitcast(ir::ElementType type) {
@@ -128,6 +138,7 @@ void View::bitcast(ir::ElementType type) {
     for (const Axis& axis : axes) shape.push_back(axis.size);
     shape.end()[-2] = shape.end()[-2] * ir::bit_width(element) / ir::bit_width(type);
     wrap({shape.data(), shape.size()});
+    keep_padding(parent->axes);
   }
   element = type;
 }

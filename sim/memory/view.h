@@ -78,6 +78,8 @@ struct View {
  private:
   void set_dense(std::span<const int64_t> shape, int64_t unit);
   void wrap(std::span<const int64_t> shape);
+  // Of the last axes, as far as they have the sizes that they had.
+  void keep_padding(const PerAxis<Axis>& before);
   bool is_dense() const;
 };
 

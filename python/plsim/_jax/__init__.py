@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 import contextlib
+import os
 from collections.abc import Iterator
 
 from plsim import _core
 from plsim._jax import devices, executions, ffi_call, launches, names, outer_math
 from plsim._jax.executions import Attendant, forget_failures, has_started, wait_for_launches
+from plsim._jax.private import source_info_util
 
 __all__ = ["forget_failures", "has_started", "simulating", "wait_for_launches"]
+
+# Some patches stand between the frames of a kernel, and must not be taken for its lines.
+source_info_util.register_exclusion(os.path.dirname(__file__))
 
 _active = contextlib.ExitStack()
 _blocks: list[tuple[_core.Chip, str, Attendant]] = []

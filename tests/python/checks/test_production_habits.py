@@ -230,3 +230,48 @@ def test_a_leak_in_a_scope_is_counted_once():
     with pytest.raises(plsim.KernelError) as caught, plsim.simulate("v5e"):
         pl.pallas_call(leak, jax.ShapeDtypeStruct((8, 128), jnp.float32))()
     assert [(each.kind, each.count) for each in caught.value.findings] == [("semaphore-leak", 1)]
+
+
+@pytest.mark.parametrize(
+    "view",
+    [
+        lambda x: x.reshape(2, 8, 255).at[1],
+        lambda x: x.at[pl.ds(8, 8)].reshape(1, 8, 255).at[0],
+        lambda x: x.bitcast(jnp.bfloat16).bitcast(jnp.float32).at[pl.ds(8, 8)],
+    ],
+)
+def test_a_dma_may_reach_into_the_padding_of_a_reshaped_ref_and_no_further(view):
+    def copy(start, x, out, buffer):
+        pltpu.sync_copy(view(x).at[:, pl.ds(start[0], 128)], buffer)
+        out[...] = buffer[:, :127]
+
+    x = np.arange(16 * 255, dtype=np.float32).reshape(16, 255)
+    scratch = [pltpu.VMEM((8, 128), jnp.float32)]
+    call = pl.pallas_call(copy, x[:8, :127], in_specs=[SCALARS, HBM], scratch_shapes=scratch)
+    with plsim.simulate("v6e") as sim:
+        np.testing.assert_array_equal(call(np.int32([128]), x), x[8:, 128:])
+    assert not sim.findings
+    with pytest.raises(plsim.KernelError, match="out-of-bounds"), plsim.simulate("v6e"):
+        call(np.int32([256]), x)
+
+
+@pytest.mark.parametrize(("stride", "kinds"), [(0, []), (2, ["misaligned"])])
+@pytest.mark.filterwarnings("ignore::plsim.KernelWarning")
+def test_a_stride_of_zero_broadcasts_a_wide_row(stride, kinds):
+    def load(x, out):
+        out[...] = x[pl.ds(0, 8, stride), :]
+
+    x = np.arange(16 * 256, dtype=np.float32).reshape(16, 256)
+    with plsim.simulate("v6e") as sim:
+        np.testing.assert_array_equal(pl.pallas_call(load, x[:8])(x), x[stride * np.arange(8)])
+    assert [finding.kind for finding in sim.findings] == kinds
+
+
+def test_a_finding_in_a_platforms_branch_has_only_the_kernels_lines():
+    def kernel(out, scratch):
+        out[...] = jax.lax.platform_dependent(tpu=lambda: scratch[...], default=lambda: out[...])
+
+    call = pl.pallas_call(kernel, ONES, scratch_shapes=[pltpu.VMEM(ONES.shape, ONES.dtype)])
+    with pytest.raises(plsim.KernelError) as caught, plsim.simulate("v6e"):
+        call()
+    assert "platforms.py" not in str(caught.value)
