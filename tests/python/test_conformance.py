@@ -125,3 +125,12 @@ def test_the_cells_of_a_notebook_run_in_order(conformance):
 def test_what_is_no_success(conformance, words, files, cause):
     result = conformance(*words, files=files)
     assert (result.returncode, cause in result.stderr) == (2, True), result.stderr
+
+
+@pytest.mark.parametrize("field", ["checkout", "jax", "pytest_options"])
+def test_results_from_other_conditions_are_not_resumed(conformance, tmp_path, field):
+    conformance("--chip", "v5e", files=["tests/test_idle.py"])
+    path = tmp_path / "conformance.jsonl"
+    path.write_text(path.read_text().replace(f'"{field}": "', f'"{field}": "other'))
+    result = conformance("--chip", "v5e", files=["tests/test_idle.py"])
+    assert (result.returncode, "was made with" in result.stderr) == (2, True)

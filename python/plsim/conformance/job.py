@@ -45,7 +45,8 @@ class Job:
 
     def selection(self, tests: list[str]) -> Selection:
         conditions = self.checkout, importlib.metadata.version("jax"), list(self.warn)
-        return Selection(self.file, self.chip, self.devices, *conditions, len(tests), tests)
+        run, options = (self.file, self.chip, self.devices), os.environ.get("PYTEST_ADDOPTS", "")
+        return Selection(*run, *conditions, len(tests), tests, options)
 
     def result(self, test: str, outcome: str, message: str = "") -> Result:
         return Result(self.file, self.chip, self.devices, test, outcome, message=message)
@@ -57,6 +58,8 @@ class Job:
             yield f"the checkout {earlier.checkout}"
         if earlier.jax != now.jax:
             yield f"JAX {earlier.jax}"
+        if earlier.pytest_options != now.pytest_options:
+            yield f"PYTEST_ADDOPTS={earlier.pytest_options!r}"
         yield from (f"the rule {rule}" for rule in earlier.warn if rule not in now.warn)
 
     def _command(self) -> list[str]:

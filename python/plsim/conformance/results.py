@@ -40,6 +40,7 @@ class Selection:
     warn: list[str]
     collected: int
     tests: list[str]
+    pytest_options: str = ""  # from the environment; they may select tests
 
 
 _Key = tuple[str, str, int]
