@@ -38,7 +38,11 @@ def _build(name: str) -> workloads.Call:
 
 def _interpreter(mode: Any) -> contextlib.AbstractContextManager[Any]:
     original = pl.pallas_call
-    pl.pallas_call = lambda *args, **options: original(*args, **options | {"interpret": mode})
+    # Newer kernels of JAX's own import it under the shorter name.
+    for module in filter(None, (pl, sys.modules.get("jax.pallas"))):
+        vars(module)["pallas_call"] = lambda *args, **options: original(
+            *args, **options | {"interpret": mode}
+        )
     return contextlib.nullcontext()
 
 
