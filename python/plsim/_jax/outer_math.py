@@ -80,6 +80,10 @@ class _CpuLowerings(dict[Any, Any]):
     """A cache of its own, which also tells the rules below that they are to keep out."""
 
 
+def _keeps_cpu_math(module: Any) -> bool:
+    return module.lowering_parameters.for_export or isinstance(module.lowering_cache, _CpuLowerings)
+
+
 def _entry(primitive: Any) -> Any:
     return mlir._platform_specific_lowerings["cpu"].get(primitive) or mlir._lowerings[primitive]
 
@@ -103,17 +107,15 @@ def _leave_alone(patches: ExitStack, primitive: Any) -> None:
 
 def _take_over(patches: ExitStack, primitive: Any, lower: Callable[..., Any]) -> None:
     """`lower` gets JAX's own rule first, and returns None to leave the equation to it."""
-    entry = _entry(primitive)
+    jax_rule = _entry(primitive).rule
 
     def rule(ctx: Any, *args: Any, **params: Any) -> Any:
-        [out], module = ctx.avals_out, ctx.module_context
-        keeps_out = module.lowering_parameters.for_export or isinstance(
-            module.lowering_cache, _CpuLowerings
-        )
-        is_plain = not keeps_out and out.size > 0 and not out.sharding.spec.unreduced
-        result = lower(entry.rule, ctx, *args, **params) if is_plain else None
+        [out] = ctx.avals_out
+        is_plain = out.size > 0 and not out.sharding.spec.unreduced
+        is_ours = is_plain and not _keeps_cpu_math(ctx.module_context)
+        result = lower(jax_rule, ctx, *args, **params) if is_ours else None
         if result is None:
-            return entry.rule(ctx, *args, **params)
+            return jax_rule(ctx, *args, **params)
         return [mlir.lower_with_sharding_in_types(ctx, _converted(result, out.dtype), out)]
 
     _set_rule(patches, primitive, rule)
