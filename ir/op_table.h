@@ -59,6 +59,8 @@ enum class Rule : uint8_t {
 
 enum class Numerics : uint8_t {
   kExact,
+  kPartial,  // exact but for some operands
+  kCount,
   kFloatArithmetic,
   kDivision,
   kElementary,

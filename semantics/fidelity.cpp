@@ -1,6 +1,7 @@
 #include "semantics/fidelity.h"
 
 #include <algorithm>
+#include <unordered_set>
 
 #include "semantics/elementwise.h"
 #include "semantics/message.h"
@@ -22,6 +23,10 @@ Fidelity observed_on_v4(const Chip& chip, std::string_view what) {
 }
 
 Fidelity float_arithmetic(const Chip& chip, const OpUse& use) {
+  if (use.is_unspecified) {
+    return {Label::kAssumed,
+            "A TPU v4's listing negates by subtracting from zero, which would leave +0 as it is."};
+  }
   if (chip.is_tpu()) {
     return {Label::kExact,
             "IEEE 754, with f32 and bf16 subnormals flushed as JAX's accuracy tests expect of "
@@ -39,8 +44,13 @@ Fidelity no_published_bound() {
 }
 
 Fidelity division(const Chip& chip, const OpUse& use) {
-  if (!chip.is_tpu()) return float_arithmetic(chip, use);
   if (use.code == OpCode::arith_remf) return no_published_bound();
+  if (!chip.is_tpu()) {
+    if (use.operand == ElementType::kF64) return float_arithmetic(chip, use);
+    return {Label::kBounded,
+            "jaxlib has LLVM emit div.full.f32, whose error PTX bounds by 2 ulp; plsim gives the "
+            "IEEE quotient."};
+  }
   return {Label::kBounded,
           message("A TPU v4 multiplies by a reciprocal, and JAX's accuracy tests hold this chip's "
                   "reciprocal within {} ulp of f32; plsim gives the IEEE quotient.",
@@ -219,6 +229,33 @@ Fidelity tensor_core(const Chip& chip, const OpUse& use) {
           "that this instruction computes alike."};
 }
 
+// Whether the compiler may see through `value` to a product: past negations, ops that only move
+// elements, and branches and loops, which it may unroll.
+bool may_be_product(const ir::Value* value) {
+  std::vector<const ir::Value*> pending = {value};
+  std::unordered_set<const ir::Value*> seen;
+  const auto add_floats = [&](const ir::Operation& op) {
+    for (const ir::Value* operand : op.operands) {
+      if (operand->type.element == value->type.element && !operand->type.is_memref() &&
+          seen.insert(operand).second)
+        pending.push_back(operand);
+    }
+  };
+  while (!pending.empty()) {
+    const ir::Operation* op = pending.back()->owner;
+    pending.pop_back();
+    if (op == nullptr || op->code == OpCode::func_func) continue;
+    if (op->code == OpCode::arith_mulf) return true;
+    const ir::OpInfo& row = ir::info(op->code);
+    const bool moves = row.home == ir::Home::kCommon && row.numerics == Numerics::kExact;
+    if (moves || op->code == OpCode::arith_negf) add_floats(*op);
+    for (const ir::Region& region : op->regions) {
+      if (!region.ops.empty()) add_floats(*region.ops.back());
+    }
+  }
+  return false;
+}
+
 OpUse use_of(const ir::Operation& op) {
   OpUse use{.code = op.code, .approximate = is_approximate(op)};
   if (!op.operands.empty()) use.operand = op.operand_type(0).element;
@@ -226,10 +263,10 @@ OpUse use_of(const ir::Operation& op) {
   switch (op.code) {
     case OpCode::arith_addf:
     case OpCode::arith_subf:
-      use.adds_product =
-          std::any_of(op.operands.begin(), op.operands.end(), [](const ir::Value* v) {
-            return v->owner != nullptr && v->owner->code == OpCode::arith_mulf;
-          });
+      use.adds_product = std::ranges::any_of(op.operands, may_be_product);
+      break;
+    case OpCode::tpu_sem_read:
+      use.counts_bytes = use.operand == ElementType::kDmaSemaphore;
       break;
     case OpCode::tpu_reciprocal:
       use.approximate = op.int_or("approx", 0) != 0;
@@ -282,6 +319,16 @@ Fidelity fidelity(const Chip& chip, const OpUse& use) {
   switch (ir::info(use.code).numerics) {
     case Numerics::kExact:
       break;
+    case Numerics::kPartial:
+      if (!use.is_unspecified) break;
+      return {Label::kAssumed,
+              "MLIR leaves open a division by zero or one that overflows, and a shift by the "
+              "width or more; plsim gives what XLA does."};
+    case Numerics::kCount:
+      if (!use.counts_bytes) break;
+      return {Label::kAssumed,
+              "A TPU v4's listings count units of 512 bytes; the unit differs between chips, and "
+              "a read can see a part of a DMA."};
     case Numerics::kFloatArithmetic:
       return float_arithmetic(chip, use);
     case Numerics::kDivision:
@@ -305,23 +352,30 @@ Fidelity fidelity(const Chip& chip, const OpUse& use) {
       if (ir::is_integer(use.result)) break;
       return chip.is_tpu() ? mxu(use) : tensor_core(chip, use);
     case Numerics::kRandom:
+      if (use.is_unspecified)
+        return {Label::kAssumed, "Without a seed, the chip's bits differ from call to call."};
       if (use.as_recorded) return observed_on_v4(chip, "random bits");
       return {Label::kAssumed, "A TPU v4's generator; no recording shows how it fills this shape."};
     case Numerics::kAtomic:
       if (!depends_on_order(use)) break;
       return any_order("The order of the additions varies from run to run");
     case Numerics::kMultimem:
-      if (!depends_on_order(use)) break;
+      if (!use.is_unspecified) break;
+      if (!depends_on_order(use))
+        return {Label::kAssumed, "PTX says nothing of NaNs, subnormals and signed zeros here."};
       return {Label::kBounded,
-              "PTX leaves the order open; plsim rounds the exact sum once, and "
+              "PTX leaves open the order, the rounding and subnormals; plsim rounds the exact sum "
+              "once, and "
               "plsim.numerics.multimem_add_bounds gives the interval for any order."};
   }
   return specified();
 }
 
-Fidelity fidelity(const Chip& chip, const ir::Operation& op) {
+Fidelity fidelity(const Chip& chip, const ir::Operation& op, bool is_unspecified) {
   if (op.code == OpCode::kUnknown) throw Unsupported("no model for " + op.name);
-  return fidelity(chip, use_of(op));
+  OpUse use = use_of(op);
+  use.is_unspecified = is_unspecified;
+  return fidelity(chip, use);
 }
 
 }  // namespace plsim::semantics

@@ -22,8 +22,9 @@ struct Fidelity {
   std::string evidence;  // one sentence: why the label holds, with the bound if there is one
 };
 
-// What plsim claims for the bits of `op` on `chip`, judged by its types and attributes.
-Fidelity fidelity(const Chip& chip, const ir::Operation& op);
+// What plsim claims for the bits of `op` on `chip`, judged by its types and attributes, and by
+// whether it has met values for which nothing fixes its result.
+Fidelity fidelity(const Chip& chip, const ir::Operation& op, bool is_unspecified = false);
 
 // All that a label depends on.
 struct OpUse {
@@ -32,9 +33,11 @@ struct OpUse {
   ir::ElementType result = ir::ElementType::kF32;   // of a matrix product, its accumulator
   std::optional<Combiner> combiner;
   Precision precision = Precision::kBf16;
-  bool approximate = false;   // a GPU's approximate instruction
-  bool adds_product = false;  // a sum or difference with a product as an operand
-  bool as_recorded = true;    // argmax along lanes; random bits in whole tiles, 128 wide
+  bool approximate = false;     // a GPU's approximate instruction
+  bool adds_product = false;    // a sum or difference with a product as an operand
+  bool is_unspecified = false;  // for the values that it has met
+  bool counts_bytes = false;    // of a DMA semaphore
+  bool as_recorded = true;      // argmax along lanes; random bits in whole tiles, 128 wide
 };
 
 Fidelity fidelity(const Chip& chip, const OpUse& use);

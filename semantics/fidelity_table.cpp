@@ -102,20 +102,34 @@ std::vector<Case> cases_of(const Chip& chip, const ir::OpInfo& op) {
                           {kI8, kI32}});
     case Numerics::kReduction:
     case Numerics::kAtomic:
-    case Numerics::kMultimem:
       return {{"float sum", {.code = code, .combiner = Combiner::kAdd}},
               {"integers, minimum, maximum", {.code = code, .combiner = Combiner::kMaximumF}}};
+    case Numerics::kMultimem:
+      return {{"float sum that rounds, overflows or meets a subnormal or NaN",
+               {.code = code, .combiner = Combiner::kAdd, .is_unspecified = true}},
+              {"float minimum or maximum of NaNs, subnormals or both zeros",
+               {.code = code, .combiner = Combiner::kMaximumF, .is_unspecified = true}},
+              {"other", plain.use}};
+    case Numerics::kPartial:
+      return {{"operands in range", plain.use}, {"other", {.code = code, .is_unspecified = true}}};
+    case Numerics::kCount:
+      return {{"regular semaphore", plain.use},
+              {"DMA semaphore", {.code = code, .counts_bytes = true}}};
     case Numerics::kArgReduction:
       return {{"f32 argmax along lanes", plain.use},
               {"other", {.code = code, .as_recorded = false}}};
     case Numerics::kRandom:
       if (code == OpCode::tpu_prng_set_seed_32) return {plain};
-      return {{"shape (8n, 128)", plain.use}, {"other", {.code = code, .as_recorded = false}}};
+      return {{"shape (8n, 128)", plain.use},
+              {"other", {.code = code, .as_recorded = false}},
+              {"with no seed", {.code = code, .is_unspecified = true}}};
     default:
       break;
   }
   // A variant earns a row only where its claim differs.
   cases.push_back(plain);
+  if (code == OpCode::arith_negf && chip.is_tpu())
+    cases.push_back({"of +0", {.code = code, .is_unspecified = true}});
   const bool adds = code == OpCode::arith_addf || code == OpCode::arith_subf;
   const Case variant = adds ? Case{"of a product", {.code = code, .adds_product = true}}
                             : Case{"approximate", {.code = code, .approximate = true}};

@@ -80,6 +80,13 @@ struct Terms {
     return fits_f64 ? plain : exact_sum(terms);
   }
 
+  // Whether every partial sum is a normal value or zero, with no rounding.
+  bool is_exact(const FloatFormat& format, double largest) const {
+    return not_finite == 0 && lowest_bit >= format.min_exponent &&
+           std::max(positive, negative) <=
+               std::min(largest, power_of_two(lowest_bit + format.fraction_bits + 1));
+  }
+
   // Whether there is one addition at most, or no partial sum needs rounding.
   bool any_order_agrees(const FloatFormat& format, double largest) const {
     if (nonzero <= 2 || std::isnan(not_finite)) return true;
@@ -141,15 +148,14 @@ struct SumLoop {
   }
 };
 
-// A slower SumLoop, which also returns whether any order agrees on the sums that it gives.
+// A slower SumLoop, which also returns whether the sums that it gives are exact in any order.
 struct JudgingSumLoop {
   template <int kVectorBytes>
   PLSIM_INLINE static bool run(const float* const* copies, size_t terms, size_t count,
-                               int fraction_bits, double largest, float* __restrict sums) {
+                               int fraction_bits, double smallest, double largest,
+                               float* __restrict sums) {
     alignas(64) double plain[kChunk], magnitudes[kChunk];
     alignas(64) uint32_t below_lowest[kChunk];
-    alignas(64) int32_t nonzero[kChunk];
-    std::fill_n(nonzero, count, 0);
     std::fill_n(plain, count, -0.0);
     std::fill_n(magnitudes, count, 0);
     std::fill_n(below_lowest, count, bits_of(0x1p127F) - 1);
@@ -163,7 +169,6 @@ struct JudgingSumLoop {
         magnitudes[i] += size;
         // Without its sign, a float orders as its bits do; the zero wraps around to the top.
         below_lowest[i] = std::min(below_lowest[i], bits_of(last) - 1);
-        nonzero[i] += bits != 0 ? 1 : 0;
       }
     }
     const double exact_units = power_of_two(fraction_bits + 1);
@@ -173,7 +178,7 @@ struct JudgingSumLoop {
       const bool is_plain = (magnitudes[i] < lowest_bit * 0x1p52) & (magnitudes[i] < 0x1p127);
       const double reach = (magnitudes[i] + std::abs(plain[i])) / 2;
       const bool rounds = (reach > largest) | (reach > lowest_bit * exact_units);
-      differs |= is_plain & rounds & (nonzero[i] > 2);
+      differs |= is_plain & (rounds | (lowest_bit < smallest));
       sums[i] = is_plain ? stand_in(plain[i], fraction_bits) : kNan;
     }
     return differs == 0;
@@ -205,7 +210,7 @@ MultimemKernel float_sum_kernel(const FloatRules& rules, ElementType type, bool 
         std::fill_n(sums, size, kNan);
       } else if (agrees) {
         agrees = run_vectorised<JudgingSumLoop>(values, copies.size(), size, format.fraction_bits,
-                                                largest, sums);
+                                                power_of_two(format.min_exponent), largest, sums);
       } else {
         run_vectorised<SumLoop>(values, copies.size(), size, format.fraction_bits, sums);
       }
@@ -216,12 +221,25 @@ MultimemKernel float_sum_kernel(const FloatRules& rules, ElementType type, bool 
         if (!std::isnan(sums[i])) continue;
         for (size_t copy = 0; copy < copies.size(); ++copy) terms[copy] = values[copy][i];
         const Terms summary(terms);
-        agrees = agrees && summary.any_order_agrees(format, largest);
+        agrees = agrees && summary.is_exact(format, largest);
         store_bits(out + i * bytes, type, narrow_one(rules, type, summary.sum(terms)));
       }
     }
     return agrees;
   };
+}
+
+// Of a float minimum or maximum: whether it meets no NaN, subnormal or negative zero.
+bool are_ordinary(ElementType type, std::span<const void* const> copies, size_t count) {
+  const double smallest = power_of_two(float_format(type).min_exponent);
+  for (const void* copy : copies) {
+    for (size_t i = 0; i < count; ++i) {
+      const uint64_t bits =
+          load_bits(static_cast<const char*>(copy) + i * ir::storage_bytes(type), type);
+      if (bits != 0 && !std::isgreaterequal(std::abs(decode(type, bits)), smallest)) return false;
+    }
+  }
+  return true;
 }
 
 bool has_instruction(const Chip& chip, Combiner combiner, ElementType type) {
@@ -252,12 +270,12 @@ MultimemKernel multimem_kernel(const Chip& chip, Combiner combiner, ElementType 
   if (combiner == Combiner::kAdd && ir::is_float(type)) {
     return float_sum_kernel(chip.numerics.floats, type, false);
   }
-  return [combine = atomic_kernel(chip, combiner, type), bytes = ir::storage_bytes(type)](
+  return [type, combine = atomic_kernel(chip, combiner, type), bytes = ir::storage_bytes(type)](
              std::span<const void* const> copies, void* result, size_t count) {
     if (copies.empty()) throw BadInput("a multimem reduction needs at least one device");
     std::copy_n(static_cast<const char*>(copies[0]), count * bytes, static_cast<char*>(result));
     for (const void* copy : copies.subspan(1)) combine(result, copy, count);
-    return true;
+    return !ir::is_float(type) || are_ordinary(type, copies, count);
   };
 }
 

@@ -11,7 +11,7 @@
 namespace plsim::semantics {
 
 // Reduces `count` elements over the devices' copies. A float sum is exact and rounded once.
-// Returns whether every order of reduction is certain to give these bits.
+// Returns whether the bits are certain, though PTX fixes neither order nor rounding.
 using MultimemKernel =
     std::function<bool(std::span<const void* const> copies, void* result, size_t count)>;
 

@@ -44,6 +44,7 @@ bool Machine::run(const Program& program, const std::string& digest, std::span<c
   std::vector<DeviceState> states = borrow_states(lock, program, calls);
   const uint64_t number = devices_[calls[0].device].launches[program.name];
   for (const Call& call : calls) ++devices_[call.device].launches[program.name];
+  const std::shared_ptr<Execution> execution = execution_of(calls[0]);
   ++running_;
   last_started_ = program.name;
   options_.control->ops = options_.control->grid_steps = 0;
@@ -52,13 +53,28 @@ bool Machine::run(const Program& program, const std::string& digest, std::span<c
   LaunchRecord record{.name = program.name, .digest = digest, .ir = program.text};
   for (const Call& call : calls) record.devices.push_back(call.device);
   std::shared_ptr<trace::Recording> recording;
+  std::shared_ptr<EarlierLaunch> self;
+  std::vector<DeviceState> unchanged;
   try {
+    if (execution)
+      self = std::make_shared<EarlierLaunch>(EarlierLaunch{program.shared_from_this()});
+    for (size_t i = 0; execution && i < calls.size(); ++i)
+      states[i].legacy = execution->lend(calls[i].device, self);
+    if (states[0].legacy.is_dropped) unchanged = states;
     if (recorder) recording = std::make_shared<trace::Recording>(program, options_, calls, states);
     launch(program, options_, calls, states, number, record);
   } catch (const std::exception&) {
     record.refusal = Refusal::of_current_exception("`" + program.name + "`");
   }
   if (is_cancelled() && !record.failed()) record.refusal = kInterrupted;
+
+  if (!unchanged.empty()) states = std::move(unchanged);
+  std::vector<Legacy> legacies;
+  legacies.reserve(states.size());
+  for (DeviceState& state : states) {
+    state.legacy.has_halted |= record.refusal.has_value();
+    legacies.push_back(std::move(state.legacy));
+  }
 
   lock.lock();
   for (size_t i = 0; program.uses_device_state && i < calls.size(); ++i) {
@@ -70,10 +86,30 @@ bool Machine::run(const Program& program, const std::string& digest, std::span<c
   --running_;
   ++ended_;
   if (recording) recorder->keep(recording, record);
-  return conclude(std::move(record), number);
+  const LaunchRecord& kept = conclude(std::move(record), number);
+  if (self) self->record = &kept;
+  for (size_t i = 0; execution && i < calls.size(); ++i)
+    execution->take_back(calls[i].device, std::move(legacies[i]));
+  return !kept.failed();
 }
 
-bool Machine::conclude(LaunchRecord record, uint64_t number) {
+std::shared_ptr<Execution> Machine::execution_of(const Call& call) const {
+  const auto found = call.execution ? executions_.find(*call.execution) : executions_.end();
+  return found == executions_.end() ? nullptr : found->second;
+}
+
+void Machine::obey(int64_t number, int device, const Command& command) {
+  Lock lock(mutex_);
+  std::shared_ptr<Execution>& entry = executions_[number];
+  if (!entry) entry = std::make_shared<Execution>(log, options_);
+  const std::shared_ptr<Execution> execution = entry;
+  lock.unlock();
+  if (!execution->obey(device, command)) return;
+  lock.lock();
+  executions_.erase(number);
+}
+
+const LaunchRecord& Machine::conclude(LaunchRecord record, uint64_t number) {
   if (options_.echo && !record.printed.empty()) {
     std::FILE* stream = chip_.prints_to_stderr() ? stderr : stdout;
     std::fwrite(record.printed.data(), 1, record.printed.size(), stream);
@@ -81,7 +117,7 @@ bool Machine::conclude(LaunchRecord record, uint64_t number) {
   }
   const LaunchRecord& kept = log.add(std::move(record), number);
   if (kept.failed()) last_failed_ = &kept;
-  return !kept.failed();
+  return kept;
 }
 
 bool Machine::join(const Program& program, const std::string& digest, int64_t number, Call call) {

@@ -6,6 +6,7 @@
 #include <memory>
 #include <mutex>
 
+#include "sim/execution/execution.h"
 #include "sim/launch/launch.h"
 #include "sim/report/launch_log.h"
 #include "sim/trace/recording.h"
@@ -26,6 +27,9 @@ class Machine {
   // a kernel that communicates meet here, under a `meeting` number that they have in common, and
   // the last to come runs them all.
   bool join(const Program& program, const std::string& digest, int64_t meeting, Call call);
+
+  // A step of the traced program that is running under the number `execution`.
+  void obey(int64_t execution, int device, const Command& command);
 
   // Ends the launches that are running, and skips all later ones.
   void cancel();
@@ -66,7 +70,8 @@ class Machine {
 
   std::vector<DeviceState> borrow_states(Lock& lock, const Program& program,
                                          std::span<const Call> calls);
-  bool conclude(LaunchRecord record, uint64_t number);
+  std::shared_ptr<Execution> execution_of(const Call& call) const;
+  const LaunchRecord& conclude(LaunchRecord record, uint64_t number);
   void give_up(const Program& program, Meeting& meeting);
 
   const semantics::Chip& chip_;
@@ -75,6 +80,7 @@ class Machine {
   std::condition_variable changed_;
   std::map<std::pair<int64_t, std::string>, std::shared_ptr<Meeting>> meetings_;
   std::map<int, Lasting> devices_;
+  std::map<int64_t, std::shared_ptr<Execution>> executions_;
   const LaunchRecord* last_failed_ = nullptr;
   std::string last_started_;
   int running_ = 0;

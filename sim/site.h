@@ -15,6 +15,7 @@ struct Agent {
   int32_t trace_step = -1;  // when it acts; known only while a follower counts
   int64_t step = -1;        // row-major position in a TPU grid
   uint8_t part = 0;         // of the program, and so the kind of core
+  bool is_of_earlier_launch = false;
 };
 
 struct Site {

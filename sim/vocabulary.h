@@ -54,8 +54,9 @@ constexpr Route route_of(Via via) {
 // Where the scope of a buffer begins or ends. A unit is a TPU core or a GPU block.
 enum class Boundary : uint8_t {
   kCreation,
-  kLaunchEntry,  // from now on, peers may reach it
-  kReuse,        // its memory goes to another scope
+  kLaunchEntry,    // from now on, peers may reach it
+  kEarlierLaunch,  // has used it, and may not be done with it
+  kReuse,          // its memory goes to another scope
   kUnitExit,
   kLaunchExit,
   kDestruction,
@@ -74,7 +75,9 @@ inline constexpr Origin kDefined = 0;
 inline constexpr Origin kNeverWritten = 1;
 inline constexpr Origin kOverhang = 2;
 inline constexpr Origin kNotFetched = 3;
-inline constexpr Origin kOverlaid = 4;  // by another group of its RefUnion
-inline constexpr Origin kFirstTraced = 5;
+inline constexpr Origin kOverlaid = 4;    // by another group of its RefUnion
+inline constexpr Origin kPassedIn = 5;    // by an earlier launch or lax.empty, with bits of its own
+inline constexpr Origin kOutOfRange = 6;  // computed from a value that was promised not to occur
+inline constexpr Origin kFirstTraced = 7;
 
 }  // namespace plsim::sim

@@ -50,13 +50,15 @@ std::shared_ptr<sim::Machine> make_machine(const semantics::Chip& chip, uint64_t
                                            std::string_view policy, int64_t schedules,
                                            const std::optional<std::string>& replay,
                                            const std::vector<WarnTriple>& warn, bool strict,
-                                           bool check, double patience, int64_t max_steps) {
+                                           bool check, double patience, int64_t max_steps,
+                                           bool refusals_are_errors) {
   sim::Options options{.seed = seed,
                        .policy = sim::policy_named(policy),
                        .schedules = schedules,
                        .max_steps = max_steps,
                        .strict = strict,
-                       .check = check};
+                       .check = check,
+                       .refusals_are_errors = refusals_are_errors};
   semantics::host_threads();  // refuses a bad PLSIM_THREADS now, and not inside a launch
   if (replay) options.replay = sim::Schedule::parse(*replay);
   for (const auto& [kind, kernel, file] : warn)
@@ -77,12 +79,12 @@ void bind_machine(nb::module_& module) {
       .def(nb::new_([](const semantics::Chip& chip, uint64_t seed, std::string_view policy,
                        int64_t schedules, const std::optional<std::string>& replay,
                        const std::vector<WarnTriple>& warn, bool strict, bool check,
-                       double patience, int64_t max_steps) {
+                       double patience, int64_t max_steps, bool refusals_are_errors) {
              return MachineHandle{make_machine(chip, seed, policy, schedules, replay, warn, strict,
-                                               check, patience, max_steps)};
+                                               check, patience, max_steps, refusals_are_errors)};
            }),
            "chip"_a, "seed"_a, "policy"_a, "schedules"_a, "replay"_a.none(), "warn"_a, "strict"_a,
-           "check"_a, "patience"_a, "max_steps"_a)
+           "check"_a, "patience"_a, "max_steps"_a, "refusals_are_errors"_a = false)
       .def("keep_launches",
            [](MachineHandle& handle) {
              return handle.machine->recorder = std::make_shared<sim::trace::Recorder>();

@@ -136,6 +136,7 @@ void bind_handlers(nb::module_& module) {
   module.def("xla_handlers", [] {
     nb::dict handlers;
     handlers["plsim_launch"] = nb::capsule(launch_handler());
+    handlers["plsim_command"] = nb::capsule(command_handler());
     handlers["plsim_product"] = nb::capsule(reinterpret_cast<void*>(kProduct));
     handlers["plsim_function"] = nb::capsule(reinterpret_cast<void*>(kFunction));
     return handlers;

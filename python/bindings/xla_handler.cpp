@@ -46,7 +46,7 @@ ffi::Error run_launch(ffi::RunId run, ffi::Token /*token*/, ffi::BufferR0<ffi::S
             "this function was compiled inside plsim.simulate(\"" + std::string(chip) +
                 "\"), and runs only inside such a block"};
   }
-  sim::Call call{.device = *device.typed_data(), .is_packed = true};
+  sim::Call call{.device = *device.typed_data(), .is_packed = true, .execution = run.run_id};
   for (size_t i = 0; i < inputs.size(); ++i)
     call.inputs.emplace_back(bytes_of(*inputs.get<ffi::AnyBuffer>(i)));
   for (size_t i = 0; i < outputs.size(); ++i)
@@ -63,6 +63,45 @@ ffi::Error run_launch(ffi::RunId run, ffi::Token /*token*/, ffi::BufferR0<ffi::S
           "plsim stopped a kernel, and raises the reason when the simulate block ends:\n" +
               machine->last_failure()};
 }
+
+ffi::Error run_command(ffi::RunId run, ffi::Token /*token*/, ffi::BufferR0<ffi::S32> device,
+                       ffi::BufferR1<ffi::S64> indices, ffi::Buffer<ffi::U16> mask_in,
+                       ffi::Result<ffi::Token> /*token*/, ffi::ResultBuffer<ffi::U16> mask_out,
+                       std::string_view verb, ffi::Span<const int64_t> numbers,
+                       std::string_view file, ffi::Span<const int64_t> span) {
+  const std::shared_ptr<sim::Machine> machine = current_machine();
+  if (!machine) {
+    return {ffi::ErrorCode::kFailedPrecondition,
+            "this function was compiled inside plsim.simulate, and runs only inside such a block"};
+  }
+  const auto at = [&](size_t i) { return i < span.size() ? static_cast<int>(span[i]) : 0; };
+  try {
+    machine->obey(run.run_id, *device.typed_data(),
+                  {verb,
+                   {numbers.begin(), numbers.size()},
+                   {std::string(file), at(0), at(1), at(2), at(3)},
+                   {indices.typed_data(), indices.typed_data() + indices.element_count()},
+                   {mask_in.typed_data(), mask_in.element_count()},
+                   {mask_out->typed_data(), mask_out->element_count()}});
+  } catch (const std::exception& error) {
+    return ffi::Error::Internal(error.what());
+  }
+  return ffi::Error::Success();
+}
+
+XLA_FFI_DEFINE_HANDLER(kCommand, run_command,
+                       ffi::Ffi::Bind()
+                           .Ctx<ffi::RunId>()
+                           .Arg<ffi::Token>()
+                           .Arg<ffi::BufferR0<ffi::S32>>()
+                           .Arg<ffi::BufferR1<ffi::S64>>()
+                           .Arg<ffi::Buffer<ffi::U16>>()
+                           .Ret<ffi::Token>()
+                           .Ret<ffi::Buffer<ffi::U16>>()
+                           .Attr<std::string_view>("verb")
+                           .Attr<ffi::Span<const int64_t>>("numbers")
+                           .Attr<std::string_view>("file")
+                           .Attr<ffi::Span<const int64_t>>("span"));
 
 XLA_FFI_DEFINE_HANDLER(kLaunch, run_launch,
                        ffi::Ffi::Bind()
@@ -118,5 +157,6 @@ void substitute(const semantics::Chip& chip, const std::string& digest, std::str
 }
 
 void* launch_handler() { return reinterpret_cast<void*>(kLaunch); }
+void* command_handler() { return reinterpret_cast<void*>(kCommand); }
 
 }  // namespace plsim::python

@@ -27,5 +27,6 @@ void substitute(const semantics::Chip& chip, const std::string& digest, std::str
 //   results: a token, the outputs
 //   attributes: chip, digest and ir (strings), and may_fail (bool)
 void* launch_handler();
+void* command_handler();
 
 }  // namespace plsim::python

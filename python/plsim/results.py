@@ -141,6 +141,7 @@ class Launch:
     schedules: int
     exhaustive: bool
     ir: str = dataclasses.field(repr=False)
+    leaves_undefined: bool = False  # in an output that the program does not use whole
 
     @property
     def warnings(self) -> list[Finding]:
@@ -162,4 +163,5 @@ class Launch:
             schedules=data["schedules"],
             exhaustive=data["exhaustive"],
             ir=ir,
+            leaves_undefined=data["leaves_undefined"],
         )

@@ -15,6 +15,7 @@ struct CurrentAccess {
 // What is missing between two accesses: a fence, or else an order.
 struct Gap {
   std::optional<Proxy> fence;
+  bool is_doubtful = false;
 };
 
 // Decides whether two accesses to the same bytes, of which one writes, race.
@@ -32,6 +33,7 @@ class Ordering {
 
  private:
   std::vector<FenceRule> rules_;
+  bool is_strict_;
 };
 
 }  // namespace plsim::sim

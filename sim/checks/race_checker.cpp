@@ -21,7 +21,9 @@ class RaceChecker final : public Observer {
   void on_access(const Access& access) override {
     const Buffer& buffer = *access.view.buffer;
     // Reads of an array that nothing writes can conflict only with its owner's entry and exit.
-    if (!buffer.allocation.is_written && access.site.agent.device == buffer.device) return;
+    if (!buffer.allocation.is_written && !buffer.has_past &&
+        access.site.agent.device == buffer.device)
+      return;
     const std::span<const Interval> ranges = access.footprint.intervals();
     auto* now = new PastAccess{.site = access.site,
                                .kind = access.kind,
@@ -42,9 +44,18 @@ class RaceChecker final : public Observer {
     if (change.boundary == Boundary::kDestruction) shadow_of(buffer).clear();
     if (!change.timeline) return;
     const Interval whole{0, buffer.size};
-    const PastAccess now{
-        .site = change.site, .boundary = change.boundary, .epoch = change.timeline->now()};
-    if (change.boundary == Boundary::kLaunchEntry)
+    const PastAccess now{.site = change.site,
+                         .kind = change.kind,
+                         .via = change.completion ? Via::kDma : Via::kThread,
+                         .boundary = change.boundary,
+                         .is_doubtful = change.is_doubtful,
+                         .epoch = change.timeline->now(),
+                         .completion = change.completion};
+    if (change.boundary == Boundary::kLaunchEntry || change.boundary == Boundary::kEarlierLaunch)
+      return remember(new PastAccess(now), buffer,
+                      change.completion ? change.bytes : std::span(&whole, 1));
+    // A peer in the cluster may reach the block's memory only later in this schedule.
+    if (change.boundary == Boundary::kUnitExit && buffer.data)
       return check_and_record(new PastAccess(now), *change.timeline, buffer, {&whole, 1});
     // A signal that comes too late is a leak, and a device's exit concerns only its peers.
     if (!buffer.data || (change.boundary == Boundary::kLaunchExit && run_.devices.size() == 1))
@@ -109,6 +120,17 @@ class RaceChecker final : public Observer {
     report_conflicts(current);
   }
 
+  // What came before the launch has been checked by the launches before it.
+  void remember(const PastPtr& earlier, const Buffer& buffer, std::span<const Interval> ranges) {
+    for (const Interval range : ranges) {
+      shadow_of(buffer).update(range, [&](Interval, Shadow& past) {
+        past = earlier->kind == AccessKind::kWrite
+                   ? Shadow{earlier}
+                   : Shadow{past.write, new Sharer(earlier, past.reads)};
+      });
+    }
+  }
+
   void check(const CurrentAccess& current, Interval bytes, const Shadow& past) {
     const Completion* proof = past.write ? past.write->completion.get() : nullptr;
     if (proof && proof->is_revocable && current.timeline.knows(*proof) &&
@@ -121,10 +143,31 @@ class RaceChecker final : public Observer {
                                      std::pair(past.atomics.get(), AccessKind::kAtomic)}) {
       if (list && kind != current.access.kind) compare_all(*list, current, bytes);
     }
+    if (past.atomics && run_.devices.size() > 1 && is_narrow_atomic(current.access))
+      compare_atomics(*past.atomics, current, bytes);
     if (all_ordered_) checked_ = past;
   }
 
-  // Returns whether the two race.
+  // One whose scope is its own device.
+  static bool is_narrow_atomic(const PastAccess& access) {
+    return access.kind == AccessKind::kAtomic &&
+           (access.via == Via::kThread || access.via == Via::kTma);
+  }
+
+  // JAX's own tests rely on such updates, which the hardware may well perform at their target.
+  void compare_atomics(const Sharer& list, const CurrentAccess& current, Interval bytes) {
+    const Sharer* rest = &list;
+    for (size_t walked = 0; rest && walked < kMaxRacesPerList; rest = rest->next.get(), ++walked) {
+      const PastAccess& earlier = *rest->access;
+      if (earlier.site.agent.device == current.access.site.agent.device ||
+          !is_narrow_atomic(earlier) || !ordering_.gap_between(earlier, current))
+        continue;
+      all_ordered_ = false;
+      add_conflict(rest->access, current.buffer, {.is_doubtful = !run_.options.strict}, bytes);
+    }
+  }
+
+  // Returns whether the two are certain to race.
   bool compare(const PastPtr& earlier, const CurrentAccess& later, Interval bytes) {
     const std::optional<Gap> gap = ordering_.gap_between(*earlier, later);
     if (!gap) return false;
@@ -132,7 +175,7 @@ class RaceChecker final : public Observer {
     bool races = false;
     const auto add = [&](Interval part) {
       add_conflict(earlier, later.buffer, *gap, part);
-      races = true;
+      races = !gap->is_doubtful;
     };
     // Only one of the two is a read.
     const auto& ranges = later.access.ranges ? later.access.ranges : earlier->ranges;
@@ -161,7 +204,8 @@ class RaceChecker final : public Observer {
       const std::span<const Epoch> ends = sharer->access->ends();
       const auto known =
           std::ranges::find_if(ends, [&](Epoch e) { return later.timeline.knows(e); });
-      if (known == ends.end() || ordering_.may_need_fence(sharer->access->via, later.buffer))
+      if (known == ends.end() || sharer->access->boundary ||
+          ordering_.may_need_fence(sharer->access->via, later.buffer))
         return nullptr;
       summary->raise(*known);
     }
@@ -175,7 +219,8 @@ class RaceChecker final : public Observer {
     }
     // Whatever comes after this access also comes after those of its kind that came before it.
     const auto is_superseded = [&](const PastAccess& old) {
-      return old.via == now->via && old.site.agent.device == now->site.agent.device &&
+      return !old.boundary && old.via == now->via &&
+             old.site.agent.device == now->site.agent.device &&
              (!now->ranges || old.ranges == now->ranges) &&
              (old.completion ? timeline.knows(*old.completion) : timeline.knows(old.epoch));
     };
@@ -206,7 +251,8 @@ class RaceChecker final : public Observer {
 
   void add_conflict(const PastPtr& earlier, const Buffer& buffer, Gap gap, Interval bytes) {
     auto conflict = std::ranges::find_if(conflicts_, [&](const Conflict& c) {
-      return c.earlier->site.op == earlier->site.op && c.earlier->via == earlier->via;
+      return c.earlier->site.op == earlier->site.op && c.earlier->via == earlier->via &&
+             c.gap.is_doubtful == gap.is_doubtful;
     });
     if (conflict == conflicts_.end())
       conflict = conflicts_.insert(conflict, {earlier, gap, ElementSet(buffer)});
@@ -230,15 +276,20 @@ class RaceChecker final : public Observer {
     const PastAccess& earlier = *conflict.earlier;
     const bool has_same_bits = earlier.is_repeated_by(later);
     const auto [first, second] = std::minmax(earlier.site.op, later.site.op, std::less<>());
-    run_.findings.report({first, has_same_bits ? nullptr : second, &buffer.allocation}, [&] {
+    // A warning must not be taken for a repeat of an error between the same ops, or the reverse.
+    const void* memory = &buffer.allocation;
+    if (conflict.gap.is_doubtful) memory = &buffer.allocation.name;
+    run_.findings.report({first, has_same_bits ? nullptr : second, memory}, [&] {
       const auto party = [&](const PastAccess& access) {
-        return Race::Party{run_.place(access.site), access.kind, access.via, access.boundary};
+        return Race::Party{run_.place(access.site), access.kind, access.via,
+                           access.completion ? std::nullopt : access.boundary};
       };
       Race race{.earlier = party(earlier),
                 .later = party(later),
                 .elements = conflict.elements.summary(run_.device_of(buffer)),
                 .is_in_smem = buffer.allocation.space == ir::MemorySpace::kSmem,
                 .has_same_bits = has_same_bits,
+                .is_doubtful = conflict.gap.is_doubtful,
                 .missing_fence = conflict.gap.fence,
                 .earlier_is_asynchronous = earlier.completion != nullptr};
       if (earlier.ends().empty()) race.unawaited = earlier.completion->near_miss;

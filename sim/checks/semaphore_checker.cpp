@@ -14,6 +14,8 @@ class SemaphoreChecker final : public Observer {
 
   void on_scope(const ScopeChange& change) override {
     if (change.boundary != Boundary::kReuse && change.boundary != Boundary::kLaunchExit) return;
+    // Nothing checks those in GMEM, which just keep their counts.
+    if (change.buffer.allocation.space == ir::MemorySpace::kMain) return check_left_over(change);
     for (const Semaphore& semaphore : change.buffer.semaphores) {
       const DmaEnd* dma = semaphore.unawaited();
       if (!dma && (semaphore.level == 0 || !checks_counts_)) continue;
@@ -47,6 +49,17 @@ class SemaphoreChecker final : public Observer {
   }
 
  private:
+  // A signal that the thread does not know of may be a fast peer's, for the new scope.
+  void check_left_over(const ScopeChange& change) {
+    for (const Semaphore& semaphore : change.buffer.semaphores) {
+      if (semaphore.level == 0 || !semaphore.holds_signal_known_to(*change.timeline)) continue;
+      run_.findings.report({&change.buffer.allocation}, [&] {
+        return CountLeftOver{cell_of(semaphore), semaphore.level,
+                             run_.place(semaphore.last_sender()), run_.place(change.site)};
+      });
+    }
+  }
+
   struct Signallers {
     Site narrow, remote;
   };

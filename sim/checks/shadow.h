@@ -24,6 +24,7 @@ struct PastAccess : Counted<PastAccess> {
   AccessKind kind = AccessKind::kWrite;
   Via via = Via::kThread;
   std::optional<Boundary> boundary;  // memory that changes hands conflicts as a write does
+  bool is_doubtful = false;          // a race with it is only a warning
   Epoch epoch;
   CompletionPtr completion;
   uint64_t digest = 0;

@@ -3,9 +3,7 @@
 #include <algorithm>
 
 namespace plsim::sim {
-namespace {
 
-// The allocation or parameter that a ref views, or null if only the run can tell.
 const ir::Value* root_of(const ir::Value* ref) {
   while (!ref->is_argument && ref->owner->effects().views != 0)
     ref = ref->owner->refs_in(ref->owner->effects().views)[0];
@@ -13,8 +11,6 @@ const ir::Value* root_of(const ir::Value* ref) {
                        ref->owner->effects().has(ir::Effects::kAllocates);
   return is_root ? ref : nullptr;
 }
-
-}  // namespace
 
 Liveness::Liveness(const ir::Operation& module) { visit_backward(module); }
 

@@ -27,6 +27,9 @@ class Liveness {
   std::unordered_map<const ir::Operation*, std::vector<const ir::Value*>> dying_;
 };
 
+// The allocation or parameter that a ref views, or null if only the run can tell.
+const ir::Value* root_of(const ir::Value* ref);
+
 // Whether `kernel` may write through its parameter `ref`.
 bool may_write(const ir::Operation& kernel, const ir::Value& ref);
 

@@ -52,6 +52,11 @@ void halt_at_deadlock(Run& run, std::vector<Thread*> stuck) {
   }
   if (const Gate* gate = stuck[0]->gate(); gate && last_sender(*gate).op)
     deadlock.last_sender = run.place(last_sender(*gate));
+  if (const Gate* gate = stuck[0]->gate();
+      gate && gate->buffer && gate->buffer->allocation.outlives_launch) {
+    for (const Device& device : run.devices)
+      deadlock.dropped_launch = std::max(deadlock.dropped_launch, device.legacy().dropped_launch);
+  }
   for (const auto& engine : run.engines) engine->explain(deadlock);
   run.halt({}, deadlock);
 }

@@ -4,6 +4,7 @@
 #include <memory>
 #include <vector>
 
+#include "sim/exec/legacy.h"
 #include "sim/memory/buffer.h"
 
 namespace plsim::sim {
@@ -34,10 +35,13 @@ struct DeviceState {
   Counts<std::pair<int64_t, int>> barriers;  // by collective id, and core or cell
   Counts<int32_t> handles;                   // semaphores that were outputs
   int32_t last_handle = 0;
+  Legacy legacy;  // only while it is lent to a launch
 };
 
 // One device's part in a run.
 struct Device {
+  Legacy& legacy() const { return state.legacy; }
+
   int id;  // in the mesh
   DeviceState& state;
   Timeline host;    // stands for what XLA does before and after the kernel

@@ -25,7 +25,9 @@ struct Synchronisation {
   Site site;
   const Gate& gate;
   Visibility visibility = Visibility::kSystem;
-  bool completes_phase = false;  // of a barrier
+  bool completes_phase = false;        // of a barrier
+  const Timeline* timeline = nullptr;  // of a thread that signals a semaphore
+  int64_t amount = 0;                  // of that signal
 };
 
 struct ScopeChange {
@@ -33,6 +35,12 @@ struct ScopeChange {
   Boundary boundary;
   const Buffer& buffer;
   const Timeline* timeline = nullptr;  // of who takes the memory; none for creation and destruction
+
+  // The rest is for kLaunchEntry and kEarlierLaunch, which later accesses must come after.
+  AccessKind kind = AccessKind::kWrite;
+  bool is_doubtful = false;
+  CompletionPtr completion;         // of a DMA that is still in flight
+  std::span<const Interval> bytes;  // of that DMA
 };
 
 // How checks and tracers watch a run, on any kind of core. Ops never ask who listens.

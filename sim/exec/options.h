@@ -28,9 +28,10 @@ struct Options {
   std::shared_ptr<Control> control = std::make_shared<Control>();
   std::optional<Schedule> replay;
   std::vector<WarnRule> warn;
-  bool strict = false;  // follow the emitted PTX, and assume no order between DMAs
-  bool check = true;    // deadlocks and out-of-bounds accesses are reported either way
-  bool echo = true;     // write what kernels print where the chip would
+  bool strict = false;               // follow the emitted PTX, and assume no order between DMAs
+  bool check = true;                 // deadlocks and out-of-bounds accesses are reported either way
+  bool refusals_are_errors = false;  // those of the TPU compiler
+  bool echo = true;                  // write what kernels print where the chip would
 };
 
 }  // namespace plsim::sim

@@ -54,9 +54,11 @@ Signature read_signature(const ir::Operation& kernel) {
   return signature;
 }
 
+// Stored schedules hold this, so it leaves out the ops that the front end once did not emit.
 uint32_t hash_ops(const ir::Operation& module) {
   uint64_t hash = 0;
   ir::walk(module, [&](const ir::Operation& op) {
+    if (op.find("plsim.unhashed")) return;
     for (char c : op.name) hash = mix(hash, static_cast<uint8_t>(c));
   });
   return static_cast<uint32_t>(hash);

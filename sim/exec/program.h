@@ -5,6 +5,7 @@
 #include <memory>
 #include <string>
 #include <unordered_map>
+#include <variant>
 #include <vector>
 
 #include "ir/operation.h"
@@ -91,7 +92,7 @@ struct FenceRule {
 
   Proxy earlier, later;
   std::optional<ir::MemorySpace> space;  // where it holds, if not everywhere
-  bool spares_reads = false;             // as the earlier access
+  bool warns_of_reads = false;           // as the earlier access, unless the run is strict
   bool is_strict_only = false;
 };
 
@@ -121,6 +122,7 @@ struct Program : std::enable_shared_from_this<Program> {
   uint32_t hash = 0;  // of the ops, without their source lines
   Signature signature;
   bool uses_device_state = false;  // semaphores that outlive the launch
+  bool starts_early = false;       // while the launch before it may be running
   std::deque<Allocation> allocations;
   std::vector<Allocation*> arrays;  // inputs, then outputs; an aliased pair is one allocation
   std::vector<Instruction> code;
@@ -129,6 +131,7 @@ struct Program : std::enable_shared_from_this<Program> {
   // A slot holds its value from the end of the value's op, and is then given to others.
   std::unordered_map<const ir::Value*, Slot> slots;
   std::vector<MemoryDemand> memory_demands;
+  std::vector<std::variant<BrokenTileRule, RefusedOp>> refusals;
   std::vector<FenceRule> fence_rules;
   std::vector<Part> parts;
 };

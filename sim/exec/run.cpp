@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "sim/exec/undefined_values.h"
+#include "sim/exec/entry.h"
 
 namespace plsim::sim {
 
@@ -27,10 +27,14 @@ void Run::follow(Follower& observer, const Instruction* instructions) {
 
 void Run::execute() {
   for (const Part& part : program.parts) engines.push_back(part.make_engine(*this));
-  enter_devices();
+  if (devices[0].legacy().is_in_program()) {
+    if (devices.size() > 1) observers_.push_back(&horizons);
+    if (program.uses_device_state) observers_.push_back(&lasting);
+  }
+  enter_devices(*this);
   actors.run_to_end();
   for (const auto& engine : engines) engine->finish();
-  leave_devices();
+  leave_devices(*this);
 }
 
 void Run::look_up() const {
@@ -40,41 +44,10 @@ void Run::look_up() const {
   control_.grid_steps = tally.counters.grid_steps;
 }
 
-void Run::enter_devices() {
-  const Entry entry = program.signature.entry;
-  for (int index = 0; index < std::ssize(devices); ++index) {
-    for (const Allocation& allocation : program.allocations) {
-      if (entry == Entry::kBarrier || devices.size() == 1 || allocation.outlives_launch) continue;
-      const bool existed = allocation.index < program.signature.inputs.size();
-      if (allocation.owner == Allocation::Owner::kDevice && !(existed && entry == Entry::kSkipped))
-        memory.hand_over_at(Boundary::kLaunchEntry, buffers.at(allocation, index, -1));
-    }
-  }
-  for (const auto& engine : engines) engine->start();
-  Knowledge everyone;
-  for (Device& device : devices) {
-    device.entry = device.host.release();
-    everyone.join(device.entry);
-  }
-  for (Device& device : devices) {
-    if (entry == Entry::kBarrier) device.entry = everyone;
-  }
-  for (Thread* thread : actors.live_threads())
-    thread->timeline.acquire(devices[thread->agent.device].entry);
-}
-
-void Run::leave_devices() {
-  for (Device& device : devices) {
-    for (const auto& buffer : device.buffers) {
-      if (buffer && buffer->data) memory.hand_over_at(Boundary::kLaunchExit, *buffer);
-    }
-    for (const Allocation* output : program.outputs())
-      report_undefined_output(*this, *device.buffers[output->index]);
-  }
-}
-
 Place Run::place(const Site& site) const {
-  std::string who = engines[site.agent.part]->describe(site.agent);
+  std::string who = site.agent.is_of_earlier_launch
+                        ? "an earlier launch"
+                        : engines[site.agent.part]->describe(site.agent);
   if (devices.size() > 1 || devices[0].id != 0) {
     who = fmt::format("device {}{}{}", devices[site.agent.device].id, who.empty() ? "" : ", ", who);
   }

@@ -7,6 +7,8 @@
 #include "sim/exec/buffers.h"
 #include "sim/exec/device.h"
 #include "sim/exec/engine.h"
+#include "sim/exec/horizons.h"
+#include "sim/exec/lasting_semaphores.h"
 #include "sim/exec/memory_system.h"
 #include "sim/exec/options.h"
 #include "sim/report/findings.h"
@@ -20,9 +22,16 @@ struct Halt {};
 // What a run has done, for its launch's record.
 struct Tally {
   Counters counters;
-  std::vector<uint8_t> executed;                             // by instruction
-  std::unordered_set<const ir::Operation*> order_dependent;  // multimem sums that were not exact
+  std::vector<uint8_t> executed;                         // by instruction
+  std::unordered_set<const ir::Operation*> unspecified;  // met values for which no bits are fixed
   std::string printed;
+  bool leaves_undefined = false;
+};
+
+// Of a GPU's launch with those before and after it, through griddepcontrol.
+struct Overlap {
+  Knowledge earlier_launches;  // what a wait acquires
+  bool has_waited = false, has_triggered = false, has_triggered_before_waiting = false;
 };
 
 // One launch under one schedule, on all the devices that take part. It only ties its parts
@@ -71,6 +80,9 @@ class Run {
   std::vector<Device> devices;
   Buffers buffers;
   MemorySystem memory;
+  Horizons horizons{*this};
+  LastingSemaphores lasting{*this};
+  Overlap overlap;
   std::vector<std::unique_ptr<Engine>> engines;  // by the program's part
   Actors actors;
 
@@ -78,8 +90,6 @@ class Run {
   static constexpr uint64_t kHeartbeatsPerLook = 64;
 
   void look_up() const;
-  void enter_devices();
-  void leave_devices();
 
   Control& control_;
   uint64_t heartbeats_ = 0;

@@ -80,7 +80,7 @@ void plsim_multimem_load_reduce(WarpgroupBinder& b, const ir::Operation& op) {
       parts.push_back(part.data);
     }
     if (!kernel({parts.data(), parts.size()}, t.data(result), result.count))
-      t.run.tally.order_dependent.insert(&op);
+      t.run.tally.unspecified.insert(&op);
   });
 }
 

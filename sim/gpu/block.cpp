@@ -27,6 +27,7 @@ void GpuThread::on_exit() {
   }
   block.exited.join(timeline.release());
   if (--block.running > 0) return;
+  block.register_requests.check(run, std::ssize(block.warpgroups));
   timeline.acquire(block.exited);
   const Site exit{&run.program.kernel, agent};
   for (const auto& buffer : block.buffers) {

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "sim/gpu/commit_groups.h"
+#include "sim/gpu/registers.h"
 
 namespace plsim::sim::gpu {
 
@@ -57,6 +58,7 @@ struct Block {
   std::vector<std::unique_ptr<GpuThread>> warpgroups;
   Meeting meeting;
   int64_t scopes_entered = 0;
+  RegisterRequests register_requests;
   Knowledge exited;
   int running = 0;
 };

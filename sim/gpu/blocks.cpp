@@ -10,29 +10,42 @@ namespace {
 
 using Owner = Allocation::Owner;
 
-// Every op that asks for the barrier semaphore gets the same one.
-Allocation& allocation_of(Program& program, const ir::Operation& op, Owner owner) {
-  const auto is_persistent = [](const ir::Operation& alloc) {
-    return alloc.int_or("persistent", 0) != 0;
+// JAX sets up barriers and semaphores once for each launch, so those of two scopes that get the
+// same place are the same, with the state that the first has left.
+bool is_same_gate(const ir::Operation& op, const Allocation& earlier) {
+  if (ir::is_number(earlier.type.element) || earlier.type != op.result_type()) return false;
+  const auto both = [&](std::string_view name, int64_t absent) {
+    return std::pair(op.int_or(name, absent), earlier.op->int_or(name, absent));
   };
-  for (Allocation& earlier : program.allocations) {
-    if (is_persistent(op) && is_persistent(*earlier.op) && earlier.type == op.result_type())
-      return earlier;
-  }
-  return program.allocate(std::string(op.at("name").as_text()), op.result_type(), owner, &op);
+  const auto [offset, earlier_offset] = both("offset", -1);
+  return both("persistent", 0) == std::pair<int64_t, int64_t>(1, 1) ||
+         (offset >= 0 && offset == earlier_offset &&
+          op.int_or("arrivals", 1) == earlier.op->int_or("arrivals", 1));
 }
 
-// Whether JAX gives two allocations of a block the same SMEM, or the same barriers.
+Allocation& allocation_of(Program& program, const ir::Operation& op, Owner owner) {
+  const std::string name(op.at("name").as_text());
+  for (Allocation& earlier : program.allocations) {
+    if (earlier.owner != owner || !is_same_gate(op, earlier)) continue;
+    if ((" " + earlier.name + " ").find(" " + name + " ") == std::string::npos)
+      earlier.name += " or " + name;
+    return earlier;
+  }
+  return program.allocate(name, op.result_type(), owner, &op);
+}
+
+// Whether JAX gives two allocations of a block the same SMEM, barriers or semaphores.
 bool share_memory(const Allocation& a, const Allocation& b) {
-  const auto is_barrier = [](const Allocation& x) {
-    return x.type.element == ir::ElementType::kBarrier;
-  };
-  if (is_barrier(a) != is_barrier(b)) return false;
+  if (a.type.element != b.type.element &&
+      !(ir::is_number(a.type.element) && ir::is_number(b.type.element)))
+    return false;
   const auto extent = [&](const Allocation& x) {
     const int64_t begin = x.op->int_or("offset", 0);
-    return Interval{
-        begin,
-        advance(begin, 1, is_barrier(x) ? 1 : x.type.count() * ir::bit_width(x.type.element) / 8)};
+    const ir::ElementType element = x.type.element;
+    const int64_t size = element == ir::ElementType::kBarrier ? 1
+                         : ir::is_semaphore(element)          ? x.type.count()
+                                                     : x.type.count() * ir::bit_width(element) / 8;
+    return Interval{begin, advance(begin, 1, size)};
   };
   return extent(a).begin < extent(b).end && extent(b).begin < extent(a).end;
 }
@@ -43,7 +56,7 @@ void claim(GpuThread& t, const Allocation& allocation) {
   for (const Allocation& other : t.run.program.allocations) {
     if (!block.in_use[other.index] || !share_memory(allocation, other)) continue;
     block.in_use[other.index] = false;
-    Buffer& buffer = *block.buffers[other.index];
+    Buffer& buffer = t.run.buffers.at(other, t.agent);
     t.run.memory.hand_over(t.site(), t.timeline, buffer, Boundary::kReuse);
     // In a cluster, a faster block may already have sent its part of the next round.
     if (buffer.data && block.cluster.blocks.size() == 1) buffer.forget(kNeverWritten);
@@ -115,7 +128,9 @@ void plsim_enter_scope(WarpgroupBinder& b, const ir::Operation& op) {
     }
     for (const Slot& ref : refs) {
       const Allocation& allocation = t.ref(ref).buffer->allocation;
-      if (allocation.owner == Owner::kUnit && !ir::is_semaphore(allocation.type.element))
+      // Older IR does not say where a semaphore is.
+      if (allocation.owner == Owner::kUnit &&
+          (!ir::is_semaphore(allocation.type.element) || allocation.op->find("offset")))
         claim(self(t), allocation);
     }
     return Flow::kNext;

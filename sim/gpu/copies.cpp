@@ -30,6 +30,44 @@ View share_of(View view, int64_t rank, int64_t blocks) {
   return view;
 }
 
+// What JAX's lowering of a copy makes of its window of GMEM.
+class GmemWindow {
+ public:
+  explicit GmemWindow(const ir::Operation& op)
+      : tiles_(op.find("tiles") ? op.at("tiles").as_ints() : ir::Shape()),
+        may_be_bulk_(op.int_or("bulk", 0) != 0) {}
+
+  View operator()(Thread& t, View view, AccessKind kind) const {
+    for (size_t d = 0; d < std::min(tiles_.size(), view.axes.size()); ++d)
+      view.expect_multiple(-view.axes[d].begin, tiles_[d]);
+    if (may_be_bulk_ && !view.parent && view.is_dense() && !view.in_bounds())
+      check_bulk_copy(t, view, kind);
+    return view;
+  }
+
+ private:
+  static void check_bulk_copy(Thread& t, const View& view, AccessKind kind) {
+    const int64_t width = ir::storage_bytes(view.element);
+    int64_t inside = view.outside ? 0 : width;
+    for (const Axis& axis : view.axes)
+      inside *=
+          std::max<int64_t>(std::min(axis.end, axis.size) - std::max<int64_t>(axis.begin, 0), 0);
+    const int64_t moved = view.offset < 0 ? 0
+                                          : std::clamp<int64_t>(view.buffer->size - view.offset, 0,
+                                                                view.count() * width);
+    // What a load gets beyond its window's bounds is undefined anyway.
+    if (moved == inside || (moved > inside && kind == AccessKind::kRead)) return;
+    const Allocation& array = view.buffer->allocation;
+    const auto gather = [&] {
+      return SpilledCopy{array.name, moved, inside, t.run.place(t.site())};
+    };
+    if (t.run.findings.report({t.site().op, &array}, gather).is_error()) throw Halt();
+  }
+
+  ir::Shape tiles_;
+  bool may_be_bulk_;
+};
+
 struct TmaLoad {
   const Kernel& kernel;
   Slot source, target, barrier;
@@ -38,12 +76,13 @@ struct TmaLoad {
   ir::Shape axes;    // of a collective copy
   bool partitioned;  // each block fetches data of its own
   bool leader_only;  // only the first block's barrier counts the bytes
+  GmemWindow window;
 
   Flow operator()(Thread& t) const {
     if (!t.await_turn()) return Flow::kPause;
     const std::vector<int> group = kernel.blocks_along(t.agent.unit, axes);
     const int64_t rank = std::find(group.begin(), group.end(), t.agent.unit) - group.begin();
-    const View from = resolved(t, t.ref(source));
+    const View from = window(t, resolved(t, t.ref(source)), AccessKind::kRead);
     if (partitioned) {
       send(t, from, t.ref(target), barrier_of(t, group[0]));
     } else {
@@ -96,16 +135,16 @@ void plsim_tma_load(WarpgroupBinder& b, const ir::Operation& op) {
                  fill == "zeros" ? Fill::kZeros : Fill::kUndefined,
                  fill == "promise_in_bounds" ? Reach::kInBounds : Reach::kAnywhere,
                  op.find("collective") ? cluster_axes(kernel, op.at("collective")) : ir::Shape(),
-                 leader == "partitioned", !leader.empty()});
+                 leader == "partitioned", !leader.empty(), GmemWindow(op)});
 }
 
 // plgpu.copy_smem_to_gmem: joins the thread's open group of stores.
 void plsim_tma_store(WarpgroupBinder& b, const ir::Operation& op) {
-  b.emit([source = b.operand(0), target = b.operand(1),
+  b.emit([source = b.operand(0), target = b.operand(1), window = GmemWindow(op),
           reduction = reduction_of(b, op)](Thread& t) {
     Run& run = t.run;
     const View& from = t.ref(source);
-    for_each_copy(t, t.ref(target), [&](const View& to) {
+    for_each_copy(t, window(t, t.ref(target), AccessKind::kWrite), [&](const View& to) {
       const CompletionPtr read = new Completion;
       const CompletionPtr written = new Completion;
       run.memory.announce(t, from, AccessKind::kRead, Via::kTma, Reach::kInBounds, read);

@@ -20,8 +20,9 @@ void GpuEngine::for_each_barrier_semaphore(Visit visit) {
 }
 
 void GpuEngine::start() {
-  for_each_barrier_semaphore(
-      [](Semaphore& semaphore, const auto& counts, auto key) { semaphore.preset(counts.of(key)); });
+  for_each_barrier_semaphore([&](Semaphore& semaphore, const auto& counts, auto key) {
+    run_.lasting.add(semaphore, {key.first, key.second}, counts.of(key));
+  });
   for (size_t device = 0; device < run_.devices.size(); ++device) {
     update(dispatchers_.emplace_back(*this, static_cast<int>(device),
                                      ir::element_count(kernel_.grid)));

@@ -1,5 +1,7 @@
 #include "sim/gpu/kernel.h"
 
+#include <fmt/ranges.h>
+
 #include "ir/verifier_rules.h"
 #include "sim/gpu/engine.h"
 #include "sim/gpu/ops.h"
@@ -14,17 +16,15 @@ constexpr int64_t kMaxWarpgroupsPerBlock = 8;
 constexpr int64_t kMaxClusterSize = 16;
 constexpr int64_t kReservedSmemPerBlock = 1024;
 
+constexpr int64_t kMaxGridYOrZ = 65535;
+
 // From PTX's rules for proxies. JAX's own kernels let TMA overwrite SMEM that they have read, and
-// mix multimem with plain accesses, with no fence; so only strict mode asks for those.
+// mix multimem with plain accesses, with no fence; so only strict mode makes those errors.
 const FenceRule kFenceRules[] = {
     {.earlier = Proxy::kGeneric,
      .later = Proxy::kAsync,
      .space = ir::MemorySpace::kSmem,
-     .spares_reads = true},
-    {.earlier = Proxy::kGeneric,
-     .later = Proxy::kAsync,
-     .space = ir::MemorySpace::kSmem,
-     .is_strict_only = true},
+     .warns_of_reads = true},
     {.earlier = Proxy::kGeneric, .later = Proxy::kAlias, .is_strict_only = true},
     {.earlier = Proxy::kAlias, .later = Proxy::kGeneric, .is_strict_only = true},
 };
@@ -43,12 +43,28 @@ ir::Shape read_extent(const ir::Operation& function, std::string_view name, int6
   return shape;
 }
 
+// JAX makes the last dimension CUDA's x and the one before it y, and folds the others into z.
+void check_grid_limits(const ir::Shape& grid, const ir::Shape& cluster) {
+  std::array<int64_t, 3> blocks = {1, 1, 1};
+  for (const ir::Shape* shape : {&grid, &cluster}) {
+    for (size_t d = 0; d < shape->size(); ++d)
+      blocks[std::min<size_t>(shape->size() - 1 - d, 2)] *= (*shape)[d];
+  }
+  if (const int64_t most = std::max(blocks[1], blocks[2]); most > kMaxGridYOrZ) {
+    throw BadInput(fmt::format(
+        "CUDA cannot launch the grid ({}): gridDim.{} would be {}, and it ends at {}; only the "
+        "last dimension of a grid may be larger",
+        fmt::join(grid, ", "), most == blocks[1] ? 'y' : 'z', most, kMaxGridYOrZ));
+  }
+}
+
 }  // namespace
 
 Kernel::Kernel(Program& program)
     : grid(read_extent(program.kernel, "plsim.grid", INT32_MAX / kMaxClusterSize)),
       cluster(read_extent(program.kernel, "plsim.cluster", kMaxClusterSize)),
       collective_id(program.kernel.int_or("plsim.collective_id", 0)) {
+  check_grid_limits(grid, cluster);
   const int64_t threads = program.kernel.int_or("plsim.warpgroups", 1);
   ir::require(threads >= 1 && threads <= kMaxWarpgroupsPerBlock, "a block has 1 to 8 warpgroups");
   warpgroups = static_cast<int>(threads);

@@ -107,6 +107,25 @@ void plsim_barrier_test(WarpgroupBinder& b, const ir::Operation&) {
   });
 }
 
+// plgpu.griddepcontrol_wait: a kernel that has one may start before the launch before it has ended.
+void plsim_wait_for_launches(WarpgroupBinder& b, const ir::Operation&) {
+  b.program().starts_early = true;
+  b.emit([](Thread& t) {
+    t.timeline.acquire(t.run.overlap.earlier_launches);
+    t.run.overlap.has_waited = true;
+  });
+}
+
+// plgpu.griddepcontrol_launch_dependents.
+void plsim_launch_dependents(WarpgroupBinder& b, const ir::Operation&) {
+  b.emit([](Thread& t) {
+    Overlap& overlap = t.run.overlap;
+    overlap.has_triggered = true;
+    overlap.has_triggered_before_waiting |=
+        !t.timeline.knowledge().covers(overlap.earlier_launches);
+  });
+}
+
 // plgpu.commit_smem.
 void plsim_commit_smem(WarpgroupBinder& b, const ir::Operation&) {
   b.emit([](Thread& t) { t.fence(Proxy::kAsync); });

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "sim/exec/undefined_values.h"
+
 namespace plsim::sim {
 namespace {
 
@@ -95,10 +97,20 @@ void attach_device(Run& run, const Call& call, DeviceState& state, InPlace in_pl
     auto* input = const_cast<std::byte*>(call.inputs[i].data());
     if (!device.buffers[array.index])
       add_array(run, call, array, input, array.is_written ? std::nullopt : std::optional(input));
-    for (Semaphore& semaphore : device.buffers[array.index]->semaphores) {
+    Buffer& buffer = *device.buffers[array.index];
+    if (buffer.data && state.legacy.is_in_program())
+      inherit_undefined(buffer, state.legacy.arrays[i].past);
+    for (Semaphore& semaphore : buffer.semaphores) {
       // A GPU's semaphore is a count in GMEM; a TPU's lives in a memory of its own.
       const int32_t word = word_at(call.inputs[i], semaphore.cell);
-      semaphore.preset(program.chip.is_tpu() ? state.handles.of(word) : word);
+      program.chip.is_tpu() ? buffer.handles.push_back(word) : semaphore.preset(word);
+    }
+  }
+  for (const Allocation* output : program.outputs()) {
+    Buffer& buffer = *device.buffers[output->index];
+    if (program.chip.is_tpu()) buffer.handles.resize(buffer.semaphores.size());
+    for (int32_t& handle : buffer.handles) {
+      if (handle == 0) handle = state.last_handle = state.last_handle % kMaxHandle + 1;
     }
   }
 }
@@ -116,9 +128,7 @@ Outputs::Outputs(const Program& program, Device& device, const Call& call)
     for (const Semaphore& semaphore : buffer.semaphores) {
       int32_t word = static_cast<int32_t>(semaphore.level);
       if (program.chip.is_tpu()) {
-        word = input < call.inputs.size() ? word_at(call.inputs[input], semaphore.cell) : 0;
-        if (word == 0 && is_output)
-          word = device.state.last_handle = device.state.last_handle % kMaxHandle + 1;
+        word = buffer.handles[semaphore.cell];
         if (word != 0) device.state.handles.set(word, semaphore.level);
       }
       if (is_output) semaphore_words_[i - call.inputs.size()].push_back(word);

@@ -15,7 +15,8 @@ struct Call {
   int device = 0;
   std::vector<std::span<const std::byte>> inputs;
   std::vector<std::span<std::byte>> outputs;
-  bool is_packed = false;  // elements of 2 or 4 bits share bytes, as in XLA
+  bool is_packed = false;            // elements of 2 or 4 bits share bytes, as in XLA
+  std::optional<int64_t> execution;  // of the traced program that it is a part of
 };
 
 // Throws BadInput unless `call` has the arrays of the program's signature.

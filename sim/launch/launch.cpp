@@ -25,13 +25,13 @@ std::vector<FidelityNote> fidelity_of(const Run& run) {
     const ir::Numerics numerics = ir::info(op.code).numerics;
     if (run.tally.executed[i] == 0 || numerics == ir::Numerics::kExact || !seen.insert(&op).second)
       continue;
-    if (numerics == ir::Numerics::kMultimem && !run.tally.order_dependent.contains(&op)) continue;
-    FidelityNote note{op.name, semantics::fidelity(run.program.chip, op), op.source_lines()};
+    FidelityNote note{
+        op.name, semantics::fidelity(run.program.chip, op, run.tally.unspecified.contains(&op))};
+    if (note.fidelity.label == semantics::Label::kExact) continue;
+    note.lines = op.source_lines();
     const ir::SourceLine at = note.lines.empty() ? ir::SourceLine() : note.lines[0];
-    if (note.fidelity.label != semantics::Label::kExact &&
-        listed.emplace(op.name, at.file, at.line, note.fidelity.evidence).second) {
+    if (listed.emplace(op.name, at.file, at.line, note.fidelity.evidence).second)
       notes.push_back(std::move(note));
-    }
   }
   return notes;
 }
@@ -125,7 +125,9 @@ class Launch {
     schedule.kernel = identity_.kernel;
     schedule.launch = identity_.launch;
     findings_.stamp(schedule.to_string());
-    if (first_schedule_.empty()) first_schedule_ = schedule.to_string();
+    if (!first_schedule_.empty()) return;
+    first_schedule_ = schedule.to_string();
+    if (const auto& self = states_before_[0].legacy.self) self->schedule = first_schedule_;
   }
 
   uint32_t run(Scheduler& scheduler) {
@@ -149,6 +151,7 @@ class Launch {
       run.execute();
     } catch (const Halt&) {
       // The finding that ended the run has been reported.
+      for (DeviceState& state : states) state.legacy.has_halted = true;
     } catch (...) {
       finish();
       throw;
@@ -156,6 +159,7 @@ class Launch {
     finish();
     if (is_first) {
       states_ = states;
+      record_.leaves_undefined = run.tally.leaves_undefined;
       record_.counters = run.tally.counters;
       record_.fidelity = fidelity_of(run);
       record_.printed = std::move(run.tally.printed);

@@ -68,6 +68,8 @@ struct Buffer {
   IntervalMap<int> written_layouts;  // of a RefUnion: the layout of each byte's last write
   std::vector<Semaphore> semaphores;
   std::vector<Barrier> barriers;
+  std::vector<int32_t> handles;                 // of a TPU's semaphores that are passed or returned
+  bool has_past = false;                        // an earlier launch may not be done with it
   std::unique_ptr<semantics::Backlog> backlog;  // of an accumulator: sums that host threads owe it
 };
 

@@ -48,6 +48,8 @@ void scatter(const std::byte* value, const Footprint& to) {
   }
 }
 
+bool has_no_bits(Origin cause) { return cause < kFirstTraced && cause != kPassedIn; }
+
 void fill_undefined(std::byte* to, int64_t stride, int64_t count, ir::ElementType element) {
   const uint64_t bits = semantics::undefined_bits(element);
   copy_strided(to, stride, &bits, 0, count, ir::storage_bytes(element));
@@ -91,7 +93,7 @@ void read_origins(const Footprint& from, const Vector& to, Origins& origins, con
         const Origin origin = origins.trace({cause, &allocation, site, cell});
         const int64_t element = s.value / size + begin * step;
         copy_strided(marks + element, step, &origin, 0, end - begin, 1);
-        if (cause < kFirstTraced) {
+        if (has_no_bits(cause)) {
           fill_undefined(to.data + element * size, s.value_stride, end - begin, from.element);
         }
       });
@@ -183,7 +185,7 @@ void fill_unwritten(Buffer& buffer) {
   const ir::ElementType element = buffer.allocation.type.element;
   const int size = ir::storage_bytes(element);
   buffer.undefined.for_each({0, buffer.size}, [&](Interval part, Origin cause) {
-    if (cause >= kFirstTraced) return;
+    if (!has_no_bits(cause)) return;
     const int64_t first = part.begin / size;
     fill_undefined(buffer.data + first * size, size, (part.end + size - 1) / size - first, element);
   });

@@ -12,7 +12,7 @@ class Origins {
  public:
   struct Source {
     Origin cause;
-    const Allocation* allocation;
+    const Allocation* allocation;  // null if the values were computed, and not read
     Site read;
     int64_t cell;  // the first undefined element that was read, or -1 if it is outside the buffer
   };

@@ -95,6 +95,12 @@ void View::pad(std::span<const int64_t> shape) {
   }
 }
 
+void View::expect_multiple(int64_t start, int64_t tile) {
+  if (tile < 2 || start % tile == 0) return;
+  stray_start = static_cast<int32_t>(start);
+  stray_tile = static_cast<int32_t>(tile);
+}
+
 void View::drop_axis(size_t axis) {
   outside |= axes[axis].begin > 0 || axes[axis].end < 1;
   beyond_padding |= axes[axis].begin > 0 || axes[axis].padded_end < 1;

@@ -41,6 +41,7 @@ struct View {
   // As a DMA or TMA copy counts them: sub-byte elements are packed.
   int64_t packed_bytes() const { return count() * ir::bit_width(element) / 8; }
   bool in_bounds() const;
+  bool is_dense() const;
 
   // With `within_parent` false, only the buffer's own edges count, as for a TMA descriptor.
   void slice(std::span<const Range> ranges, const ir::Operation* op, bool within_parent = true);
@@ -49,6 +50,8 @@ struct View {
   // Along the first axis, as a gather or scatter does. They may repeat, and be out of bounds. The
   // view can then only be accessed.
   void take(std::vector<int64_t> indices, const ir::Operation* op);
+  // Notes a start that is no multiple of `tile`.
+  void expect_multiple(int64_t start, int64_t tile);
   void drop_axis(size_t axis);
   void transpose(std::span<const int64_t> permutation);
   void reshape(std::span<const int64_t> shape);
@@ -74,13 +77,15 @@ struct View {
   int swizzle_bytes = 0;
   int layout = 0;  // of a RefUnion member: members with equal layouts agree on where bytes are
   Overhang overhang;
+  const ir::Operation* annotation = nullptr;  // the pltpu.annotate that it has come through
+  // Of tiled SMEM: a start of a window that is no multiple of its tile. Zero if there is none.
+  int32_t stray_start = 0, stray_tile = 0;
 
  private:
   void set_dense(std::span<const int64_t> shape, int64_t unit);
   void wrap(std::span<const int64_t> shape);
   // Of the last axes, as far as they have the sizes that they had.
   void keep_padding(const PerAxis<Axis>& before);
-  bool is_dense() const;
 };
 
 // base + index * stride. It may wrap for an index that is out of bounds, and is then never used.

@@ -5,6 +5,7 @@
 #include "semantics/formats.h"
 #include "semantics/rearrange.h"
 #include "semantics/reduction.h"
+#include "semantics/unspecified.h"
 #include "sim/exec/run.h"
 #include "sim/ops/ops.h"
 
@@ -39,6 +40,30 @@ semantics::Rearrangement collapse(const ir::Shape& shape, const ir::Shape& dimen
   return semantics::Rearrangement::broadcast(kept, shape).reversed();
 }
 
+// Whether all of a value's elements are the same.
+bool is_uniform(const ir::Value* value) {
+  if (value->is_argument) return false;
+  const ir::Operation& op = *value->owner;
+  if (op.code == OpCode::vector_broadcast) return op.operand_type(0).count() == 1;
+  if (op.code != OpCode::arith_constant) return false;
+  const ir::Attribute& literal = op.at("value");
+  return !literal.items.empty() && literal.items[0].kind == ir::Attribute::Kind::kNumber;
+}
+
+// pl.reciprocal(x, full_range=False) may be wrong at the ends of the range.
+void spoil_out_of_range(Thread& t, const Slot& operand, const Vector& result) {
+  constexpr double kSmallest = 0x1p-126, kLargest = 0x1p126;
+  for (int64_t i = 0; i < result.count; ++i) {
+    const uint64_t bits =
+        semantics::load_bits(t.data(operand) + i * operand.width, operand.element);
+    const double size = std::abs(semantics::decode(operand.element, bits));
+    if ((size >= kSmallest && size < kLargest) ||
+        (*result.tainted && result.origins[i] != kDefined))
+      continue;
+    result.taint()[i] = t.run.memory.origins.trace({kOutOfRange, nullptr, t.site(), -1});
+  }
+}
+
 }  // namespace
 
 // A result is undefined wherever an operand is.
@@ -46,7 +71,8 @@ void elementwise_op(Binder& b, const ir::Operation& op) {
   const Slots operands = b.slots(op.operands);
   if (operands.size() > kMaxOperands) throw Unsupported("more than 16 operands");
   const Slots results = b.results();
-  b.emit([=, kernel = semantics::elementwise_kernel(b.chip(), op), code = op.code](Thread& t) {
+  const auto compute = [=, kernel = semantics::elementwise_kernel(b.chip(), op),
+                        code = op.code](Thread& t) {
     std::array<const void*, kMaxOperands> inputs;
     std::array<void*, 2> outputs;
     bool tainted = false;
@@ -65,6 +91,20 @@ void elementwise_op(Binder& b, const ir::Operation& op) {
     }
     if (code == OpCode::arith_andi || code == OpCode::arith_ori)
       absorb(t, code, operands, t.vector(results[0]));
+  };
+  if (op.code == OpCode::tpu_reciprocal && op.int_or("full_range", 1) == 0) {
+    return b.emit([=](Thread& t) {
+      compute(t);
+      spoil_out_of_range(t, operands[0], t.vector(results[0]));
+    });
+  }
+  const semantics::OperandTest is_unspecified = semantics::unspecified_operands(b.chip(), op);
+  if (!is_unspecified) return b.emit(compute);
+  b.emit([=, &op, is_last_uniform = is_uniform(op.operands.back())](Thread& t) {
+    if (is_unspecified(t.data(operands[0]), t.data(operands.back()), operands[0].count,
+                       is_last_uniform))
+      t.run.tally.unspecified.insert(&op);
+    compute(t);
   });
 }
 

@@ -14,7 +14,8 @@ void signal(Thread& t, Semaphore& semaphore, int64_t amount, Epoch epoch, const 
   ++t.run.tally.counters.signals;
   semaphore.signal(static_cast<int32_t>(amount), t.site(), epoch, released,
                    semaphore.buffer->device != t.agent.device);
-  t.run.notify(&Observer::on_release, Synchronisation{t.site(), semaphore, visibility});
+  t.run.notify(&Observer::on_release,
+               Synchronisation{t.site(), semaphore, visibility, false, &t.timeline, amount});
   t.run.actors.changed(semaphore);
 }
 

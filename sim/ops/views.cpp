@@ -23,6 +23,7 @@ void tpu_memref_slice(Binder& b, const ir::Operation& op) {
   ir::Shape steps = op.find("strides") ? op.at("strides").as_ints() : ir::Shape();
   steps.resize(shape.size(), 1);
   const bool within_parent = op.int_or("within_parent", 1) != 0;
+  const ir::Shape tiles = op.find("tiles") ? op.at("tiles").as_ints() : ir::Shape();
   derive(b, [=, &op](Thread& t, View& view) {
     Range ranges[ir::kMaxRank];
     auto next_size = sizes.begin();
@@ -34,6 +35,8 @@ void tpu_memref_slice(Binder& b, const ir::Operation& op) {
       ranges[d] = {t.integer(starts[d], "an address"), size, steps[d]};
     }
     view.slice({ranges, shape.size()}, &op, within_parent);
+    for (size_t d = 0; d < std::min(tiles.size(), shape.size()); ++d)
+      view.expect_multiple(ranges[d].start, tiles[d]);
   });
 }
 
@@ -80,8 +83,9 @@ void memref_memory_space_cast(Binder& b, const ir::Operation& op) {
   b.share(op.results[0].get(), b.operand(0));
 }
 
+// pltpu.annotate: promises that sim/tpu/annotations.cpp checks.
 void tpu_annotate(Binder& b, const ir::Operation& op) {
-  b.share(op.results[0].get(), b.operand(0));
+  derive(b, [&op](Thread&, View& view) { view.annotation = &op; });
 }
 
 void plsim_alias(Binder& b, const ir::Operation& op) {

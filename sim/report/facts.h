@@ -43,7 +43,9 @@ std::string amount_text(int64_t amount, bool counts_bytes);
 
 struct Race {
   static constexpr Kind kKind = Kind::kRace;
-  Severity severity() const { return has_same_bits ? Severity::kWarning : Severity::kError; }
+  Severity severity() const {
+    return has_same_bits || is_doubtful ? Severity::kWarning : Severity::kError;
+  }
   std::string buffer() const { return elements.buffer; }
 
   struct Party {
@@ -57,11 +59,61 @@ struct Race {
   Elements elements;
   bool is_in_smem = false;
   bool has_same_bits = false;
+  bool is_doubtful = false;  // correct kernels do the same, or plsim may not see what orders them
   std::optional<Proxy> missing_fence;  // the two are in order
   bool earlier_is_asynchronous = false;
   std::optional<NearMiss> unawaited;  // no thread has waited for the earlier one
   std::optional<Place> narrow_wait;   // of the later one's unit, which saw only its own device
   std::optional<Place> rival;         // starts a DMA on the earlier one's semaphore
+};
+
+// A signal of a later launch can stand in for the one that shows a peer to have entered.
+struct BarrierOpenedEarly {
+  static constexpr Kind kKind = Kind::kRace;
+  Severity severity() const { return is_doubtful ? Severity::kWarning : Severity::kError; }
+  std::string buffer() const { return reached; }
+
+  std::string reached;
+  int peer;
+  bool is_doubtful;
+  Place wait, access, signal;
+};
+
+struct UseInFlight {
+  static constexpr Kind kKind = Kind::kRace;
+  std::string buffer() const { return array; }
+
+  std::string array;
+  Place start, use;
+};
+
+struct WrittenInput {
+  static constexpr Kind kKind = Kind::kRace;
+  static Severity severity() { return Severity::kWarning; }
+  std::string buffer() const { return array; }
+
+  std::string array;
+  Place write;
+};
+
+struct RewrittenTable {
+  static constexpr Kind kKind = Kind::kRace;
+  static Severity severity() { return Severity::kWarning; }
+  std::string buffer() const { return cell.buffer; }
+
+  Cell cell;
+  Place write, index_map;
+};
+
+struct FalseAnnotation {
+  static constexpr Kind kKind = Kind::kRace;
+  Severity severity() const { return is_certain ? Severity::kError : Severity::kWarning; }
+  std::string buffer() const { return ref; }
+
+  std::string ref;
+  bool forbids_stores;  // or else it drops dependencies
+  bool is_certain;
+  Race::Party earlier, later;
 };
 
 struct LostUpdate {
@@ -91,6 +143,15 @@ struct Deadlock {
   std::vector<Waiter> waiters;       // a few for each op
   std::optional<Place> last_sender;  // to the gate of the first
   std::optional<Crowding> crowding;
+  std::string dropped_launch;  // an earlier one that would have signalled
+};
+
+struct RegistersExhausted {
+  static constexpr Kind kKind = Kind::kDeadlock;
+  static Severity severity() { return Severity::kFatal; }
+
+  int64_t wanted, held, spare;  // for each lane
+  Place request;
 };
 
 struct EndlessLoop {
@@ -126,6 +187,16 @@ struct BlockOutsideArray {
   Place index_map;
 };
 
+// A plain bulk copy, which knows only where its array ends.
+struct SpilledCopy {
+  static constexpr Kind kKind = Kind::kOutOfBounds;
+  std::string buffer() const { return array; }
+
+  std::string array;
+  int64_t moved, inside;  // bytes: that the copy moves, and of the window that are in bounds
+  Place start;
+};
+
 struct UnequalCopy {
   static constexpr Kind kKind = Kind::kOutOfBounds;
   static Severity severity() { return Severity::kFatal; }
@@ -146,6 +217,12 @@ struct NoSuchIndex {
   Place use;
 };
 
+// What made an array that came to a launch with undefined values.
+struct Provenance {
+  std::string kernel;  // empty for lax.empty
+  Place place;
+};
+
 // The read that first saw undefined values.
 struct UndefinedRead {
   Cell cell;
@@ -153,6 +230,7 @@ struct UndefinedRead {
   Origin cause;
   bool is_of_output;
   Place read;
+  std::optional<Provenance> provenance;
 };
 
 struct UndefinedDecision {
@@ -171,6 +249,18 @@ struct UndefinedOutput {
   Elements elements;
   std::optional<Place> never_written_by;
   std::optional<UndefinedRead> source;
+  std::optional<Provenance> provenance;  // of an aliased input that it leaves as it is
+  std::optional<Place> use;              // outside the kernel, if only some uses are wrong
+};
+
+struct UnfetchedAlias {
+  static constexpr Kind kKind = Kind::kUninitialized;
+  static Severity severity() { return Severity::kWarning; }
+  std::string buffer() const { return array; }
+
+  std::string array;
+  bool is_read;  // or else left unwritten
+  Place place;
 };
 
 struct SemaphoreLeak {
@@ -182,6 +272,26 @@ struct SemaphoreLeak {
   bool counts_bytes;
   bool is_unawaited_dma;
   Place sender, scope_end;
+};
+
+struct UnawaitedByProgram {
+  static constexpr Kind kKind = Kind::kSemaphoreLeak;
+  std::string buffer() const { return semaphore.buffer; }
+
+  Cell semaphore;
+  int64_t amount;
+  Place start;
+};
+
+// Of a GPU's scoped semaphore.
+struct CountLeftOver {
+  static constexpr Kind kKind = Kind::kSemaphoreLeak;
+  static Severity severity() { return Severity::kWarning; }
+  std::string buffer() const { return semaphore.buffer; }
+
+  Cell semaphore;
+  int64_t count;
+  Place sender, next_scope;
 };
 
 struct FalsePromise {
@@ -203,18 +313,37 @@ struct MisalignedAddress {
   Place access;
 };
 
-// What older versions of the TPU compiler refuse.
+struct StartInsideTile {
+  static constexpr Kind kKind = Kind::kMisaligned;
+  std::string buffer() const { return ref; }
+
+  std::string ref;
+  int64_t start, tile;
+  bool is_in_smem;  // or else it is the window of GMEM that tiled SMEM is copied from or to
+  Place access;
+};
+
+// This and the next are what the TPU compiler refuses once JAX has lowered a kernel.
 struct BrokenTileRule {
   static constexpr Kind kKind = Kind::kMisaligned;
   static Severity severity() { return Severity::kWarning; }
   std::string buffer() const { return ref; }
 
-  enum class Rule : uint8_t { kStrided, kDynamicColumn, kDynamicRow, kDmaColumns, kDmaRow };
-
+  enum class Rule : uint8_t { kStrided, kAccessStart, kSliceStart, kSliceSize, kBlock, kReshape };
   std::string ref;
   Rule rule;
-  int64_t start, size;
-  Place access;
+  bool is_of_rows;
+  int64_t tile;
+  std::optional<int64_t> value;  // the start or size, if it is known before the run
+  Place place;
+};
+
+struct RefusedOp {
+  static constexpr Kind kKind = Kind::kCompilerRefusal;
+  static Severity severity() { return Severity::kWarning; }
+
+  std::string_view chip, what, source, fix;
+  Place place;
 };
 
 struct MemoryExceeded {
@@ -254,6 +383,7 @@ struct ReadThroughAlias {
 
   std::string array;
   Place read;
+  bool is_in_one_step = false;
 };
 
 struct PhaseOvertaken {
@@ -312,10 +442,18 @@ struct FailedCheck {
 
 // In sim/report/wording_*.cpp.
 Wording word(const Race& race);
+Wording word(const BarrierOpenedEarly& barrier);
+Wording word(const UseInFlight& use);
+Wording word(const WrittenInput& input);
+Wording word(const RewrittenTable& table);
+Wording word(const FalseAnnotation& annotation);
 Wording word(const LostUpdate& update);
 Wording word(const Deadlock& deadlock);
+Wording word(const RegistersExhausted& registers);
 Wording word(const EndlessLoop& loop);
 Wording word(const SemaphoreLeak& leak);
+Wording word(const UnawaitedByProgram& dma);
+Wording word(const CountLeftOver& count);
 Wording word(const PhaseOvertaken& phase);
 Wording word(const SurplusArrival& arrival);
 Wording word(const PhaseNotAwaited& phase);
@@ -323,13 +461,17 @@ Wording word(const DifferentOutputs& outputs);
 Wording word(const UnfinishedSearch& search);
 Wording word(const AccessOutsideRef& access);
 Wording word(const BlockOutsideArray& block);
+Wording word(const SpilledCopy& copy);
 Wording word(const UnequalCopy& copy);
 Wording word(const NoSuchIndex& index);
 Wording word(const UndefinedDecision& decision);
 Wording word(const UndefinedOutput& output);
+Wording word(const UnfetchedAlias& alias);
 Wording word(const FalsePromise& promise);
 Wording word(const MisalignedAddress& address);
+Wording word(const StartInsideTile& start);
 Wording word(const BrokenTileRule& broken);
+Wording word(const RefusedOp& refused);
 Wording word(const MemoryExceeded& excess);
 Wording word(const BlockRevisit& revisit);
 Wording word(const ReadThroughAlias& read);

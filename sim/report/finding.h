@@ -23,6 +23,7 @@ enum class Kind : uint8_t {
   kBarrierMisuse,
   kScheduleDependent,
   kAssertion,
+  kCompilerRefusal,
 };
 
 std::string_view name(Kind kind);

@@ -26,11 +26,16 @@ const Finding* Findings::repeat_of(Kind kind, const Key& key) {
   return nullptr;
 }
 
-const Finding& Findings::add(const Key& key, Finding finding) {
+Finding Findings::under_rules(Finding finding) const {
   finding.kernel = kernel_;
   for (const WarnRule& rule : rules_) {
     if (rule.matches(finding)) finding.severity = Severity::kWarning;
   }
+  return finding;
+}
+
+const Finding& Findings::add(const Key& key, Finding finding) {
+  finding = under_rules(std::move(finding));
   size_t& index = indices_[{finding.kind, key}];
   const auto twin = std::ranges::find(findings_, finding.identity(), &Finding::identity);
   index = twin - findings_.begin();

@@ -31,11 +31,21 @@ class Findings {
   const Finding& report(const Key& key, Gather gather) {
     using Facts = std::invoke_result_t<Gather>;
     if (const Finding* known = repeat_of(Facts::kKind, key)) return *known;
-    const Facts facts = gather();
-    Finding finding{word(facts), facts, Facts::kKind};
-    if constexpr (requires { facts.severity(); }) finding.severity = facts.severity();
-    if constexpr (requires { facts.buffer(); }) finding.buffer = facts.buffer();
-    return add(key, std::move(finding));
+    return add(key, finding_of(gather()));
+  }
+
+  // Reports as an error what would be a warning, unless a rule says otherwise.
+  template <class Facts>
+  void insist(const Key& key, const Facts& facts) {
+    Finding finding = finding_of(facts);
+    finding.severity = Severity::kError;
+    add(key, std::move(finding));
+  }
+
+  // The finding as it would be reported, with the rules applied. It is not kept.
+  template <class Facts>
+  Finding judge(const Facts& facts) const {
+    return under_rules(finding_of(facts));
   }
 
   bool has_error() const;
@@ -45,6 +55,15 @@ class Findings {
   std::vector<Finding> take() { return std::move(findings_); }
 
  private:
+  template <class Facts>
+  static Finding finding_of(const Facts& facts) {
+    Finding finding{word(facts), facts, Facts::kKind};
+    if constexpr (requires { facts.severity(); }) finding.severity = facts.severity();
+    if constexpr (requires { facts.buffer(); }) finding.buffer = facts.buffer();
+    return finding;
+  }
+
+  Finding under_rules(Finding finding) const;
   const Finding* repeat_of(Kind kind, const Key& key);
   const Finding& add(const Key& key, Finding finding);
 

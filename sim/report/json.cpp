@@ -81,6 +81,7 @@ json::object launch_json(const LaunchRecord& launch) {
           {"schedules", launch.schedules},
           {"exhaustive", launch.exhaustive},
           {"replayed", launch.replayed},
+          {"leaves_undefined", launch.leaves_undefined},
           {"unsupported", reason(Outcome::kUnsupported)},
           {"bad_input", reason(Outcome::kBadInput)},
           {"internal_error", reason(Outcome::kInternalError)}};

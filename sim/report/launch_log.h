@@ -20,6 +20,9 @@ class LaunchLog {
   // `number` counts the earlier launches of that name on its first device.
   const LaunchRecord& add(LaunchRecord record, uint64_t number);
 
+  // Adds what has been found since to the latest launch that has, or had, this record.
+  void amend(const LaunchRecord& record, Finding finding);
+
   // Devices that do not communicate end their launches in any order. This gives those added so far
   // their places, with the devices taking turns. Call it when a program has ended.
   void settle();
@@ -36,7 +39,10 @@ class LaunchLog {
  private:
   static constexpr uint32_t kListedElsewhere = UINT32_MAX;
 
+  uint32_t keep(LaunchRecord record, bool may_share);
+
   mutable std::mutex mutex_;
+  std::unordered_map<uint32_t, const LaunchRecord*> amended_from_;
   std::deque<LaunchRecord> records_;
   std::unordered_multimap<uint64_t, uint32_t> shareable_;  // by a hash
   std::map<int, std::deque<uint32_t>> unsettled_;          // by device

@@ -56,8 +56,9 @@ struct LaunchRecord {
   std::vector<FidelityNote> fidelity;
   std::string printed;
   int64_t schedules = 0;
-  bool exhaustive = false;  // every schedule was tried
-  bool replayed = false;    // the schedule given for replay fitted this launch
+  bool exhaustive = false;        // every schedule was tried
+  bool replayed = false;          // the schedule given for replay fitted this launch
+  bool leaves_undefined = false;  // in an output that the program does not use whole
   std::optional<Refusal> refusal;
 
   // A bug outranks a refusal, which it may well have caused.

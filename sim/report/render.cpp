@@ -135,7 +135,8 @@ std::string render(const Finding& finding) {
   for (const std::string& note : notes_of(finding)) add("note", note);
   if (finding.count > 1) add("note", fmt::format("this happened {} times", finding.count));
   add("help", finding.help);
-  if (finding.kind != Kind::kMemoryLimit)
+  if (finding.kind != Kind::kMemoryLimit && finding.kind != Kind::kCompilerRefusal &&
+      !finding.schedule.empty())
     add("replay", fmt::format("replay=\"{0}\" or --replay {0}", finding.schedule));
   if (finding.severity == Severity::kError) add("allow", how_to_allow(finding));
   return printable(out);

@@ -13,24 +13,6 @@ std::string size_text(int64_t bytes) {
                              : fmt::format("{:.4g} MiB", value / kKiB / kKiB);
 }
 
-std::string rule_text(const BrokenTileRule& broken) {
-  switch (broken.rule) {
-    case BrokenTileRule::Rule::kStrided:
-      break;
-    case BrokenTileRule::Rule::kDynamicColumn:
-      return fmt::format("a run-time start at column {} is not a multiple of 128", broken.start);
-    case BrokenTileRule::Rule::kDynamicRow:
-      return fmt::format("a run-time start at row {} is not a multiple of 8", broken.start);
-    case BrokenTileRule::Rule::kDmaColumns:
-      return fmt::format("a DMA of {} columns from column {} does not move whole tiles of 128",
-                         broken.size, broken.start);
-    case BrokenTileRule::Rule::kDmaRow:
-      return fmt::format("a DMA from row {} of an array wider than 128 does not start on a tile",
-                         broken.start);
-  }
-  return "a strided access needs 32-bit elements, 128 columns and no stride along them";
-}
-
 }  // namespace
 
 std::string text_of(const Cell& cell) {
@@ -80,6 +62,16 @@ Wording word(const BlockOutsideArray& block) {
           .help = "an index map returns indices of blocks, not of elements"};
 }
 
+Wording word(const SpilledCopy& copy) {
+  return {.message = fmt::format("a copy moves {} bytes of `{}`, and its window has {} in bounds",
+                                 copy.moved, copy.array, copy.inside),
+          .places = {{copy.start, "starts the copy"}},
+          .notes = {"JAX makes a contiguous copy a plain bulk copy, which is cut off only at the "
+                    "array's end: past the end of a row it goes on in the next, and from before "
+                    "the array's start it moves nothing"},
+          .help = "keep the window in bounds, or pad the array"};
+}
+
 Wording word(const UnequalCopy& copy) {
   return {.message = fmt::format("a DMA copies {} elements of `{}` to {} elements of `{}`",
                                  copy.source_count, copy.source, copy.target_count, copy.target),
@@ -104,12 +96,15 @@ Wording word(const MisalignedAddress& address) {
               "result"};
 }
 
-Wording word(const BrokenTileRule& broken) {
-  return {.message = fmt::format("the TPU compiler may refuse this access to `{}`: {}", broken.ref,
-                                 rule_text(broken)),
-          .places = {{broken.access, fmt::format("accesses `{}`", broken.ref)}},
-          .notes = {"this rule is known from older versions of the compiler, and newer ones may "
-                    "accept more"}};
+Wording word(const StartInsideTile& start) {
+  return {.message = fmt::format("a window of `{}` starts at {}, inside a tile of {}", start.ref,
+                                 start.start, start.tile),
+          .places = {{start.access, fmt::format("accesses `{}`", start.ref)}},
+          .notes = {start.is_in_smem
+                        ? "JAX rounds the start of a window of tiled SMEM to a whole tile"
+                        : "a copy of tiled SMEM moves whole tiles of the array, and cuts off what "
+                          "leaves a tile"},
+          .help = "start at a multiple of the tile, or use tiles of one row"};
 }
 
 Wording word(const MemoryExceeded& excess) {
@@ -143,6 +138,14 @@ Wording word(const BlockRevisit& revisit) {
 }
 
 Wording word(const ReadThroughAlias& read) {
+  if (read.is_in_one_step) {
+    return {.message = fmt::format(
+                "the kernel reads the input `{}` after writing its aliased output", read.array),
+            .places = {{read.read, "reads the input"}},
+            .notes = {"plsim gives the new values; the chip gives the old ones unless XLA keeps "
+                      "the array in VMEM"},
+            .help = "read the input first, or read the output"};
+  }
   return {.message = fmt::format("a step reads from the input block of `{}` what an earlier step "
                                  "wrote to its aliased output block",
                                  read.array),

@@ -9,6 +9,8 @@ std::string change_of_hands(Boundary boundary, const std::string& name) {
   switch (boundary) {
     case Boundary::kLaunchEntry:
       return fmt::format("enters the kernel, and only then owns `{}`", name);
+    case Boundary::kEarlierLaunch:
+      return fmt::format("may still be using `{}`", name);
     case Boundary::kLaunchExit:
       return fmt::format("leaves the kernel, and may reuse `{}`", name);
     case Boundary::kUnitExit:
@@ -48,9 +50,23 @@ std::string action(const Race::Party& party, const std::string& name) {
   return fmt::format("{} `{}`", verb, name);
 }
 
+bool is_across_devices(const Race& race) {
+  return race.earlier.place.agent.device != race.later.place.agent.device;
+}
+
+bool are_atomics(const Race& race) {
+  return race.earlier.kind == AccessKind::kAtomic && race.later.kind == AccessKind::kAtomic;
+}
+
 std::string headline(const Race& race) {
   const std::string memory = text_of(race.elements);
   if (race.missing_fence) return "no proxy fence separates two accesses to " + memory;
+  if (are_atomics(race)) return fmt::format("an update of {} can be lost", memory);
+  if (race.earlier.boundary == Boundary::kEarlierLaunch)
+    return fmt::format("an access to {} can overlap an earlier launch", memory);
+  if (race.earlier.boundary == Boundary::kUnitExit ||
+      (race.later.boundary == Boundary::kUnitExit && race.earlier.via != Via::kTma))
+    return fmt::format("a block may exit before a peer in its cluster has reached {}", memory);
   if (race.earlier.boundary)
     return fmt::format("a peer reaches {}, which may not have entered the kernel", memory);
   if (race.later.boundary == Boundary::kLaunchExit)
@@ -74,6 +90,9 @@ const char* how_to_wait(const Race::Party& access, bool in_smem) {
   return is_store ? "commit the copy and call plgpu.wait_smem_to_gmem before the second access"
                   : "wait on the copy's barrier before the second access";
 }
+
+constexpr const char* kUnseenOrder =
+    "plsim does not see the order that XLA's collectives, or an earlier program, may give";
 
 struct Explanation {
   std::string why, help;
@@ -106,7 +125,27 @@ Explanation explain_unawaited(const Race& race, NearMiss near_miss) {
           how_to_wait(race.earlier, race.is_in_smem)};
 }
 
+Explanation explain_overlap(const Race& race) {
+  if (is_across_devices(race)) {
+    return {
+        "this launch has no barrier of its own, and no signal shows that the owner is done with "
+        "the array",
+        "have the owner signal after its last access, in this launch or an earlier one"};
+  }
+  return {race.is_doubtful ? "the launch before this one lets it start early, and XLA may give an "
+                             "output the memory of an array which that launch still reads"
+                           : "a kernel that calls griddepcontrol_wait may start while the launch "
+                             "before it is running",
+          "call plgpu.griddepcontrol_wait() before the access"};
+}
+
 Explanation explain(const Race& race) {
+  if (race.missing_fence == Proxy::kAsync && race.earlier.kind == AccessKind::kRead) {
+    return {
+        "JAX's reference asks for a fence between a read of SMEM and a copy over it; some of its "
+        "own kernels have none, but tokamax had to add one to fix wrong results",
+        "call plgpu.commit_smem() after the read, before the buffer is released or refilled"};
+  }
   if (race.missing_fence == Proxy::kAsync) {
     return {
         "the accesses are in order, but TMA and wgmma go through another proxy, and no fence "
@@ -118,6 +157,18 @@ Explanation explain(const Race& race) {
         "the accesses are in order, but multimem uses another address for the same memory, "
         "and no alias fence stands between them",
         "plgpu.semaphore_signal_multicast emits that fence after its signal"};
+  }
+  if (are_atomics(race)) {
+    return {
+        "JAX emits both with the scope `gpu`, and PTX makes two updates atomic only if the scope "
+        "of each includes the other's thread",
+        "give each device a place of its own, or let them take turns with a semaphore"};
+  }
+  if (race.earlier.boundary == Boundary::kEarlierLaunch) return explain_overlap(race);
+  if (race.earlier.boundary == Boundary::kUnitExit ||
+      (race.later.boundary == Boundary::kUnitExit && race.earlier.via != Via::kTma)) {
+    return {"a block's SMEM goes when it exits, and Mosaic GPU ends a cluster with no barrier",
+            "arrive at a ClusterBarrier after the access, and wait for it before the end"};
   }
   if (race.earlier.boundary) {
     return {
@@ -165,7 +216,68 @@ Wording word(const Race& race) {
     wording.notes.emplace_back(
         "both wrote the same bits, so the result does not depend on their order");
   }
+  if (race.is_doubtful && race.earlier.boundary && is_across_devices(race))
+    wording.notes.emplace_back(kUnseenOrder);
   return wording;
+}
+
+Wording word(const BarrierOpenedEarly& barrier) {
+  Wording wording{
+      .message = fmt::format("a signal of this launch can open the barrier of an earlier one, "
+                             "before device {} has entered it",
+                             barrier.peer),
+      .places = {{barrier.wait, "waits on the barrier semaphore"},
+                 {barrier.access,
+                  fmt::format("then reaches `{}` on device {}", barrier.reached, barrier.peer)},
+                 {barrier.signal, "signals the same semaphore, and may be that far ahead"}},
+      .notes = {"launches with one collective_id share a semaphore, and a wait counts signals "
+                "without asking whose they are"},
+      .help =
+          "give launches that follow each other different collective_ids, or add a second round "
+          "to the barrier, on a semaphore of the kernel's own"};
+  if (barrier.is_doubtful) wording.notes.emplace_back(kUnseenOrder);
+  return wording;
+}
+
+Wording word(const UseInFlight& use) {
+  return {.message = fmt::format("the program reads `{}` while a DMA may be writing it", use.array),
+          .places = {{use.start, fmt::format("starts a DMA that writes `{}`", use.array)},
+                     {use.use, "reads the array outside the kernel"}},
+          .help = "use the array that the launch which awaits the DMA returns"};
+}
+
+Wording word(const WrittenInput& input) {
+  return {.message = fmt::format("the kernel writes to its input `{}`", input.array),
+          .places = {{input.write, fmt::format("writes `{}`", input.array)}},
+          .notes = {"on the chip that is the caller's own array, which XLA takes to be unchanged; "
+                    "plsim changes a copy"},
+          .help = "alias it to an output, with input_output_aliases or a jax.Ref"};
+}
+
+Wording word(const RewrittenTable& table) {
+  return {
+      .message = fmt::format("the kernel writes `{}`, which an index map reads for a later step",
+                             text_of(table.cell)),
+      .places = {{table.write, "writes it"}, {table.index_map, "reads it"}},
+      .notes = {"the pipeline works out indices ahead of the body, and nothing says how far; "
+                "one report (jax-ml/jax issue 39179) has a TPU and an interpreter disagree"},
+      .help = "compute the table before the launch, or copy those blocks with DMAs of your own"};
+}
+
+Wording word(const FalseAnnotation& annotation) {
+  return {
+      .message = fmt::format(annotation.forbids_stores
+                                 ? fmt::runtime("`{}` is stored to, though it is annotated "
+                                                "with no_store")
+                                 : fmt::runtime("two accesses to `{}` depend on each other, "
+                                                "though it is annotated with no_hazard_no_deps"),
+                             annotation.ref),
+      .places = {{annotation.earlier.place, action(annotation.earlier, annotation.ref)},
+                 {annotation.later.place, action(annotation.later, annotation.ref)}},
+      .notes = {annotation.forbids_stores
+                    ? "the compiler may repeat such a load at any point, in place of a spill"
+                    : "the compiler may swap them"},
+      .help = "annotate only the part of the ref for which the promise holds"};
 }
 
 Wording word(const LostUpdate& update) {

@@ -23,14 +23,35 @@ Cause words_for(Origin cause) {
     case kOverlaid:
       return {"a write to another group of its RefUnion may have overwritten",
               "finish with one group of a RefUnion before writing to another"};
+    case kPassedIn:
+      return {"was undefined when the launch began",
+              "write those elements first, keep within the part that is written, or start from "
+              "jnp.zeros"};
     default:
       return {"nothing has written",
               "write the memory before reading it, or discard those elements with jnp.where"};
   }
 }
 
+Wording with_provenance(Wording wording, const std::optional<Provenance>& provenance) {
+  if (!provenance) return wording;
+  wording.places.push_back(
+      {provenance->place, provenance->kernel.empty()
+                              ? "makes an empty array, which is not one of zeros"
+                              : fmt::format("`{}` leaves it undefined", provenance->kernel)});
+  return wording;
+}
+
 Wording with_source(Wording wording, const std::optional<UndefinedRead>& source) {
   if (!source) return wording;
+  if (source->cause == kOutOfRange) {
+    wording.places.push_back(
+        {source->read, "takes the reciprocal of a value that full_range=False rules out"});
+    wording.notes.emplace_back(
+        "JAX allows a wrong result if the value or its reciprocal is zero, infinite or NaN");
+    wording.help = "leave full_range on, or discard those elements with jnp.where";
+    return wording;
+  }
   const Cause cause = words_for(source->cause);
   wording.places.push_back(
       {source->read, fmt::format("reads {}`{}`, which {}", source->is_outside ? "a part of " : "",
@@ -38,7 +59,7 @@ Wording with_source(Wording wording, const std::optional<UndefinedRead>& source)
   wording.help = cause.remedy;
   if (source->cause == kNeverWritten && source->is_of_output)
     wording.notes.emplace_back("an output starts undefined, not as zeros");
-  return wording;
+  return with_provenance(std::move(wording), source->provenance);
 }
 
 }  // namespace
@@ -50,12 +71,29 @@ Wording word(const UndefinedDecision& decision) {
 }
 
 Wording word(const UndefinedOutput& output) {
-  const std::string message =
-      "the launch ends with undefined values in " + text_of(output.elements);
-  if (!output.never_written_by) return with_source({message}, output.source);
-  return {.message = message,
-          .places = {{*output.never_written_by, "never writes them"}},
-          .help = "write every element of the output, or alias it to an input that holds the rest"};
+  Wording wording{"the launch ends with undefined values in " + text_of(output.elements)};
+  if (output.never_written_by) {
+    wording.places = {{*output.never_written_by, "never writes them"}};
+    wording.help =
+        "write every element of the output, alias it to an input that holds the rest, or cut the "
+        "rest off within the same jax.jit";
+  }
+  wording = with_provenance(with_source(std::move(wording), output.source), output.provenance);
+  if (output.use)
+    wording.places.push_back({*output.use, "keeps some of them, which are then used"});
+  return wording;
+}
+
+Wording word(const UnfetchedAlias& alias) {
+  return {.message = fmt::format("the kernel counts on the output block of `{}` to start with the "
+                                 "values of its aliased input",
+                                 alias.array),
+          .places = {{alias.place, alias.is_read ? "reads the output before writing it"
+                                                 : "leaves a part of the output unwritten"}},
+          .notes = {"an alias joins two arrays in HBM, not their blocks in VMEM; plsim gives the "
+                    "input's values, as some tests that pass on TPUs need, but one report "
+                    "(jax-ml/jax issue 24023) got zeros"},
+          .help = "read the input ref, and write all of the output ref"};
 }
 
 Wording word(const FalsePromise& promise) {

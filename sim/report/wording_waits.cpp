@@ -64,7 +64,25 @@ Wording word(const Deadlock& deadlock) {
         "blocks may wait for each other only if all of them are resident: launch no more "
         "blocks than there are SMs, and loop over the work inside them";
   }
+  if (!deadlock.dropped_launch.empty()) {
+    wording.notes.push_back(
+        fmt::format("the launch of `{}` has no side effect and no result that is used, so XLA "
+                    "drops it, with its signals",
+                    deadlock.dropped_launch));
+    wording.help = "give that kernel CompilerParams(has_side_effects=True)";
+  }
   return wording;
+}
+
+Wording word(const RegistersExhausted& registers) {
+  return {.message = fmt::format("a warpgroup waits for {} registers, and can get only {}",
+                                 registers.wanted, registers.held + registers.spare),
+          .places = {{registers.request,
+                      fmt::format("asks for {} more than the {} that it has",
+                                  registers.wanted - registers.held, registers.held)}},
+          .notes = {"a block's warpgroups share 512 registers for each lane, and an increase "
+                    "waits until others have given up enough"},
+          .help = "decrease the other warpgroups, so that the budgets add up to at most 512"};
 }
 
 Wording word(const EndlessLoop& loop) {
@@ -93,6 +111,24 @@ Wording word(const SemaphoreLeak& leak) {
           .help =
               "wait for all that is signalled: the chip halts on a scratch semaphore that is "
               "not zero"};
+}
+
+Wording word(const UnawaitedByProgram& dma) {
+  return {
+      .message = fmt::format("the program ends, and no launch has awaited a DMA on `{}` in full",
+                             text_of(dma.semaphore)),
+      .places = {{dma.start, fmt::format("starts this DMA of {} bytes", dma.amount)}},
+      .help = "pass the semaphore and the arrays to a later launch, and wait there"};
+}
+
+Wording word(const CountLeftOver& count) {
+  return {.message = fmt::format("`{}` still holds {} when another scope gets its memory",
+                                 text_of(count.semaphore), count.count),
+          .places = {{count.sender, "gives it its last signal"},
+                     {count.next_scope, "allocates a semaphore in its place"}},
+          .notes = {"JAX zeroes semaphores once for each launch, so the new one starts from that "
+                    "count"},
+          .help = "wait for all that is signalled before the scope ends"};
 }
 
 Wording word(const PhaseOvertaken& phase) {

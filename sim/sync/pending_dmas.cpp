@@ -111,6 +111,14 @@ void PendingDmas::note_near_misses(Lane& lane) const {
   }
 }
 
+std::vector<const DmaEnd*> PendingDmas::all() const {
+  std::vector<const DmaEnd*> ends;
+  for (const Lane& lane : lanes_) {
+    for (const Entry& entry : lane.entries) ends.push_back(&entry.dma);
+  }
+  return ends;
+}
+
 const DmaEnd* PendingDmas::any() const {
   for (const Lane& lane : lanes_) {
     if (!lane.entries.empty()) return &lane.entries.back().dma;

@@ -43,6 +43,7 @@ class PendingDmas {
   std::vector<CompletionPtr> withdraw_proofs(const Timeline& issuer, const Completion& arrival);
   // Null if there is none.
   const DmaEnd* any() const;
+  std::vector<const DmaEnd*> all() const;
 
  private:
   struct Entry {

@@ -105,6 +105,24 @@ void Semaphore::wait(Timeline& waiter, int64_t amount, bool decrement, Visibilit
   if (amount > from_signals) dmas_.take(amount - from_signals, waiter);
 }
 
+std::vector<Semaphore::Signalled> Semaphore::untaken() const {
+  std::vector<Signalled> signals;
+  int64_t counted = signals_taken_;
+  for (const Change& change : history_) {
+    if (change.signalled <= counted) continue;
+    signals.push_back(
+        {change.signalled - counted, change.knowledge(Visibility::kSystem, change.repeats)});
+    counted = change.signalled;
+  }
+  return signals;
+}
+
+bool Semaphore::holds_signal_known_to(const Timeline& thread) const {
+  return std::ranges::any_of(history_, [&](const Change& change) {
+    return change.amount > 0 && change.signalled > signals_taken_ && change.is_known_to(thread);
+  });
+}
+
 void Semaphore::expect(DmaEnd end) {
   last_sender_ = end.site;
   dmas_.add(std::move(end));

@@ -33,6 +33,18 @@ class Semaphore : public Gate {
 
   // A DMA that has not been awaited in full, or null.
   const DmaEnd* unawaited() const { return dmas_.any(); }
+  std::vector<const DmaEnd*> all_unawaited() const { return dmas_.all(); }
+
+  // A part of the count, and what a wait that takes it acquires.
+  struct Signalled {
+    int64_t amount;
+    Knowledge knowledge;
+  };
+  // The signals that no wait has taken, in their order of arrival.
+  std::vector<Signalled> untaken() const;
+  // Whether a signal that no wait has taken comes before the thread.
+  bool holds_signal_known_to(const Timeline& thread) const;
+
   // Where the newest signal or DMA came from; it has no op if there has been none.
   const Site& last_sender() const { return last_sender_; }
   int64_t taken() const { return taken_; }  // by all waits so far

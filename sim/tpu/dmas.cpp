@@ -44,9 +44,14 @@ void check_same_size(Thread& t, const View& source, const View& target) {
                          source.count(), target.count(), t.run.place(t.site())});
 }
 
-// A regular semaphore counts DMAs, and a DMA semaphore what they move.
+// A regular semaphore counts DMAs, and a DMA semaphore what they move. A TPU v4's listings show
+// that a row moves whole, with the padding up to its last tile's end.
 int64_t amount_for(const Semaphore& semaphore, const View& moved) {
-  return counts_bytes(semaphore) ? moved.packed_bytes() : 1;
+  constexpr int64_t kLanes = 128;
+  if (!counts_bytes(semaphore)) return 1;
+  if (moved.axes.size() < 2 || moved.count() == 0) return moved.packed_bytes();
+  const int64_t columns = moved.axes.back().size;
+  return moved.count() / columns * ir::round_up(columns, kLanes) * ir::bit_width(moved.element) / 8;
 }
 
 void start_dma(Core& core, const View& source, Semaphore* sent, const View& target,
@@ -56,6 +61,7 @@ void start_dma(Core& core, const View& source, Semaphore* sent, const View& targ
   const CompletionPtr read = new Completion;
   const CompletionPtr written = new Completion;
   written->outlives_launch = received.buffer->allocation.outlives_launch;
+  read->outlives_launch = (sent ? sent : &received)->buffer->allocation.outlives_launch;
   written->is_revocable = run.devices.size() > 1 || run.program.chip.cores > 1;
   if (channel) {
     written->channel = channel->id;

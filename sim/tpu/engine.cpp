@@ -2,6 +2,9 @@
 
 #include <fmt/ranges.h>
 
+#include "sim/exec/undefined_values.h"
+#include "sim/tpu/checkers.h"
+
 namespace plsim::sim::tpu {
 namespace {
 
@@ -61,6 +64,9 @@ TpuEngine::TpuEngine(Run& run, const Kernel& kernel, uint8_t part)
   auto observer = std::make_unique<BlockVisits>(run);
   visits = observer.get();
   run.attach(std::move(observer));
+  for (const auto make : {alias_checker, table_checker, annotation_checker}) {
+    if (auto checker = make(run, kernel)) run.attach(std::move(checker));
+  }
 }
 
 ir::Shape TpuEngine::read_grid(const Device& device) const {
@@ -82,9 +88,20 @@ ir::Shape TpuEngine::read_grid(const Device& device) const {
 
 void TpuEngine::start() {
   for (size_t device = 0; device < run_.devices.size(); ++device) {
+    check_grid_sizes(static_cast<int>(device));
     for (int core = 0; core < run_.program.chip.cores; ++core)
       prepare_memory(static_cast<int>(device), core);
     start_cores(static_cast<int>(device));
+  }
+}
+
+void TpuEngine::check_grid_sizes(int device) {
+  const Site site{&run_.program.kernel, {.device = device, .part = part_}};
+  for (int64_t i = 0; i < std::ranges::count(kernel_.grid, ir::kDynamic); ++i) {
+    const Buffer& size = *run_.devices[device].buffers[i];
+    if (size.undefined.empty()) continue;
+    const Origin origin = run_.memory.origins.trace({kPassedIn, &size.allocation, site, 0});
+    report_undefined_decision(run_, site, origin, "the size of the grid");
   }
 }
 
@@ -95,11 +112,13 @@ void TpuEngine::prepare_memory(int device, int core) {
     const Buffer& input = run_.buffers.at(*parameter.initial, device, -1);
     input.load_all();
     std::copy_n(input.data, copy.size, copy.data);
-    copy.undefined.clear();
+    copy.undefined = input.undefined;
   }
-  unit_buffer(*kernel_.barrier, device, core)
-      .semaphores[0]
-      .preset(run_.devices[device].state.barriers.of({kernel_.collective_id, core}));
+  if (kernel_.uses_barrier) {
+    run_.lasting.add(unit_buffer(*kernel_.barrier, device, core).semaphores[0],
+                     {kernel_.collective_id, core},
+                     run_.devices[device].state.barriers.of({kernel_.collective_id, core}));
+  }
   if (run_.program.signature.entry == Entry::kBarrier || run_.devices.size() == 1) return;
   for (const Allocation& allocation : run_.program.allocations) {
     const bool is_own = allocation.owner == Allocation::Owner::kUnit && allocation.part == part_;

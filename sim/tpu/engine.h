@@ -39,6 +39,7 @@ class Core final : public Thread {
   bool has_next = false;
   std::vector<WindowState> windows;
   std::optional<semantics::Prng> prng;
+  bool is_seeded = false;
 
  private:
   void on_exit() override {}
@@ -63,6 +64,7 @@ class TpuEngine final : public Engine {
 
  private:
   ir::Shape read_grid(const Device& device) const;
+  void check_grid_sizes(int device);
   void start_cores(int device);
   void prepare_memory(int device, int core);
 

@@ -7,6 +7,7 @@
 #include "sim/tpu/memory_demand.h"
 #include "sim/tpu/ops.h"
 #include "sim/tpu/pipeline.h"
+#include "sim/tpu/refusals.h"
 
 namespace plsim::sim::tpu {
 namespace {
@@ -77,7 +78,7 @@ Window read_window(Program& program, const ir::Attribute& params, const ir::Valu
   }
   const ir::Attribute* revisit = params.find("revisit_mode");
   window.may_revisit = revisit && revisit->as_text() == "any";
-  // A block that is the whole of an aliased array is the input's own memory.
+  // A block that is the whole of an aliased array may be the input's own memory; see aliases.cpp.
   const bool is_aliased = array.index < program.signature.inputs.size();
   window.is_fetched =
       !window.is_output || window.may_revisit || (is_aliased && window.block == array.type.shape);
@@ -128,6 +129,8 @@ Kernel::Kernel(Program& program) {
   ir::walk(function, [&](const ir::Operation& op) {
     names_cores |= (op.code == ir::OpCode::tpu_enqueue_dma && op.optional(5)) ||
                    (op.code == ir::OpCode::tpu_sem_signal && op.optional(3));
+    has_annotations |= op.code == ir::OpCode::tpu_annotate;
+    uses_barrier |= op.code == ir::OpCode::tpu_sem_barrier;
   });
   prefetched = function.int_or("scalar_prefetch", 0);
   const size_t dynamic = std::count(grid.begin(), grid.end(), ir::kDynamic);
@@ -183,6 +186,13 @@ Kernel::Kernel(Program& program) {
     parameters.push_back({&array});
   }
   link_aliases(windows);
+  if (const int64_t bytes = function.int_or("plsim.internal_scratch", 0); bytes > 0) {
+    require(bytes <= ir::kMaxElements, "plsim.internal_scratch is too large");
+    program.allocate(
+        "internal scratch",
+        {ir::Type::Kind::kMemRef, ir::ElementType::kI8, {bytes}, "#tpu.memory_space<vmem>"},
+        Owner::kThread, &function);
+  }
   collective_id = function.int_or("plsim.collective_id", 0);
   Allocation& barrier_semaphore =
       program.allocate("barrier semaphore", {ir::Type::Kind::kMemRef, ir::ElementType::kSemaphore},
@@ -196,6 +206,7 @@ void compile(Program& program) {
   CoreBinder binder(program);
   bind_pipeline(binder, *binder.kernel, binder.scopes);
   program.memory_demands = memory_demands(program);
+  find_refusals(program, *binder.kernel, binder.liveness());
   binder.part().make_engine = [kernel = binder.kernel, part = binder.part_index](Run& run) {
     return std::make_unique<TpuEngine>(run, *kernel, part);
   };

@@ -37,11 +37,13 @@ struct Kernel {
   ir::Shape grid;  // may hold ir::kDynamic, for which the first inputs give the sizes
   std::vector<Semantics> semantics;
   bool names_cores = false;  // so it relies on which core takes which steps
+  bool has_annotations = false;
   size_t prefetched = 0;
   std::vector<Parameter> parameters;
   std::vector<Window> windows;
   std::vector<const Allocation*> scratch;
   const Allocation* barrier = nullptr;
+  bool uses_barrier = false;
   int64_t collective_id = 0;
 };
 

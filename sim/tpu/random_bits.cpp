@@ -10,6 +10,7 @@ void tpu_prng_set_seed_32(CoreBinder& b, const ir::Operation& op) {
     for (const Slot& seed : seeds)
       words.push_back(static_cast<uint32_t>(t.integer(seed, "the seed of the PRNG")));
     static_cast<Core&>(t).prng.emplace(std::span(words.data(), words.size()));
+    static_cast<Core&>(t).is_seeded = true;
   });
 }
 
@@ -17,7 +18,7 @@ void tpu_prng_set_seed_32(CoreBinder& b, const ir::Operation& op) {
 void tpu_prng_random_bits(CoreBinder& b, const ir::Operation& op) {
   if (op.result_type().element != ir::ElementType::kI32)
     throw Unsupported("random words of other than 32 bits");
-  b.emit([&shape = op.result_type().shape, result = b.result()](Thread& t) {
+  b.emit([&op, &shape = op.result_type().shape, result = b.result()](Thread& t) {
     std::optional<semantics::Prng>& prng = static_cast<Core&>(t).prng;
     if (!prng) {
       // Without a seed the chip goes on from whatever state it is in.
@@ -26,6 +27,7 @@ void tpu_prng_random_bits(CoreBinder& b, const ir::Operation& op) {
           static_cast<uint32_t>(mix(t.run.devices[t.agent.device].id, t.agent.unit))};
       prng.emplace(words);
     }
+    if (!static_cast<Core&>(t).is_seeded) t.run.tally.unspecified.insert(&op);
     prng->draw(shape, reinterpret_cast<uint32_t*>(t.data(result)));
     t.tainted(result) = false;
   });

@@ -13,10 +13,12 @@ namespace plsim::tools {
 
 const std::string_view kUsage =
     R"(usage: plsim-ir run --chip CHIP KERNEL.mlir [--input A.npy ...] [--output B.npy ...]
+       plsim-ir lint --chip CHIP KERNEL.mlir
        plsim-ir print KERNEL.mlir
        plsim-ir check DIR_OR_FILE ...
 
 run     simulates a kernel; `plsim run --dump-ir DIR` writes such files
+lint    says what the TPU compiler is known to refuse in a kernel, without running it
 print   parses and verifies a kernel, and prints it
 check   simulates the launches of golden files again, and compares their outputs
 
@@ -119,14 +121,16 @@ void set_command(Arguments& arguments, const std::vector<std::string>& operands)
     arguments.goldens.assign(operands.begin() + 1, operands.end());
     return;
   }
-  if (operands.empty() || (operands[0] != "run" && operands[0] != "print"))
-    throw BadInput("expected the command run, print or check; see plsim-ir --help");
+  if (operands.empty() || (operands[0] != "run" && operands[0] != "lint" && operands[0] != "print"))
+    throw BadInput("expected the command run, lint, print or check; see plsim-ir --help");
   if (operands.size() < 2) throw BadInput("expected a kernel file; see plsim-ir --help");
   if (operands.size() > 2)
     throw BadInput("expected one kernel file, not both " + operands[1] + " and " + operands[2]);
-  arguments.command = operands[0] == "run" ? Arguments::Command::kRun : Arguments::Command::kPrint;
+  using enum Arguments::Command;
+  arguments.command = operands[0] == "run" ? kRun : operands[0] == "lint" ? kLint : kPrint;
   arguments.kernel = operands[1];
-  if (operands[0] == "run" && arguments.chip.empty()) throw BadInput("run needs --chip");
+  if (arguments.command != kPrint && arguments.chip.empty())
+    throw BadInput(operands[0] + " needs --chip");
 }
 
 }  // namespace

@@ -12,7 +12,7 @@ namespace plsim::tools {
 extern const std::string_view kUsage;
 
 struct Arguments {
-  enum class Command : uint8_t { kRun, kPrint, kCheck, kHelp, kVersion };
+  enum class Command : uint8_t { kRun, kLint, kPrint, kCheck, kHelp, kVersion };
 
   Command command = Command::kHelp;
   std::string kernel;

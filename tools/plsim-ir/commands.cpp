@@ -177,6 +177,16 @@ Outcome run(const Arguments& arguments, std::ostream& out, std::ostream& err) {
   return code;
 }
 
+Outcome lint(const Arguments& arguments, std::ostream& out) {
+  const semantics::Chip& chip = semantics::chip_named(arguments.chip);
+  const auto program =
+      read_ir(arguments.kernel, [&](std::string_view text) { return sim::compile(chip, text); });
+  const sim::Findings findings(program->name, {});
+  for (const auto& refusal : program->refusals)
+    out << std::visit([&](const auto& facts) { return render(findings.judge(facts)); }, refusal);
+  return program->refusals.empty() ? Outcome::kClean : Outcome::kBug;
+}
+
 }  // namespace
 
 int run_command(std::vector<std::string> words, std::ostream& out, std::ostream& err) {
@@ -188,6 +198,7 @@ int run_command(std::vector<std::string> words, std::ostream& out, std::ostream&
     if (arguments.command == Command::kPrint)
       out << ir::print(*read_ir(arguments.kernel, [](auto text) { return ir::parse(text); }));
     Outcome code = arguments.command == Command::kRun ? run(arguments, out, err) : Outcome::kClean;
+    if (arguments.command == Command::kLint) code = lint(arguments, out);
     if (arguments.command == Command::kCheck)
       code = static_cast<Outcome>(check_goldens(arguments, out, err));
     if (!out.flush()) throw BadInput("cannot write to standard output");

@@ -7,7 +7,16 @@ import os
 from collections.abc import Iterator
 
 from plsim import _core
-from plsim._jax import devices, executions, ffi_call, launches, names, outer_math
+from plsim._jax import (
+    debug_checks,
+    devices,
+    executions,
+    ffi_call,
+    following,
+    launches,
+    names,
+    outer_math,
+)
 from plsim._jax.executions import Attendant, forget_failures, has_started, wait_for_launches
 from plsim._jax.private import source_info_util
 
@@ -29,6 +38,8 @@ def _patch_for_innermost_block() -> None:
         devices.pretend(patches, chip)
         cache_key = f"{chip.name}, outer math of the {arithmetic}"
         launches.intercept(patches, chip, cache_key, attendant.before_launch)
+        following.install(patches, chip.is_tpu)
+        debug_checks.turn_on(patches)
         executions.attend(patches, attendant)
         names.keep(patches)
         if arithmetic == "chip":

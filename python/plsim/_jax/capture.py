@@ -92,7 +92,7 @@ def _call_host(
         ctx.replace(avals_in=avals, avals_out=[]),
         tell,
         (ctx.tokens_out or ctx.tokens_in).get(ffi_call.LAUNCH_EFFECT),
-        [ffi_call._device_index(ctx), *operands],
+        [ffi_call.device_index(ctx), *operands],
         avals,
         [],
         has_side_effect=True,

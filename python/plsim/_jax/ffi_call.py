@@ -120,7 +120,7 @@ def _converted(ctx: Any, value: Any, before: Any, after: Any) -> Any:
     )[0]
 
 
-def _device_index(ctx: Any) -> Any:
+def device_index(ctx: Any) -> Any:
     if mesh_size(ctx) == 1:
         return mlir.ir_constant(np.int32(0))
     return hlo.convert(
@@ -153,7 +153,7 @@ def emit(chip: _core.Chip, ctx: Any, kernel: Kernel, args: Sequence[Any]) -> lis
             ir.RankedTensorType.get(aval.shape, mlir.dtype_to_ir_type(passed(aval).dtype))
             for aval in outputs
         ],
-        operands=[token, _device_index(ctx), *operands],
+        operands=[token, device_index(ctx), *operands],
         backend_config={
             "chip": ir.StringAttr.get(chip.name),
             "digest": ir.StringAttr.get(digest),

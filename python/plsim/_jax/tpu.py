@@ -10,7 +10,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from plsim._jax import ir_text, names
+from plsim._jax import debug_checks, ir_text, names
 from plsim._jax.ffi_call import Kernel, mesh_size
 from plsim._jax.patching import PerThread
 from plsim._jax.private import core, ir, mosaic, pallas_core, tpu_dialect
@@ -79,8 +79,10 @@ class TpuFrontEnd:
         ]
         # A pipeline that the compiler emits has no dimension for the cores.
         pipelined = getattr(self._params["compiler_params"], "use_compiler_pipeline_emitter", False)
+        scratch = options["internal_scratch_in_bytes"]
         return {
-            **({"spaces": spaces} if asks_for_spaces else {}),
+            **({"spaces": spaces} if asks_for_spaces or "vmem" in spaces else {}),
+            **({} if scratch is None else {"internal_scratch": scratch}),
             "name": options["kernel_name"],
             "inputs": list(map(_array_type, self._ctx.avals_in, self._call_ctx.avals_in)),
             "outputs": list(map(_array_type, self._ctx.avals_out, self._call_ctx.avals_out)),
@@ -112,6 +114,10 @@ def _give_reasons(module: Any) -> set[str]:
         seen.add(op.name)
         if op.name.startswith("tpu.") and (reason := TPU_OPS.get(op.name.removeprefix("tpu."))):
             op.attributes["plsim.unsupported"] = ir.StringAttr.get(reason)
+        if op.name == "cf.assert" and not debug_checks.are_asked_for():
+            inverted = op.operands[0].owner
+            for added in (op, inverted, inverted.operands[1].owner):
+                added.attributes["plsim.unhashed"] = ir.UnitAttr.get()
         return ir.WalkResult.ADVANCE
 
     module.operation.walk(visit)

@@ -17,6 +17,7 @@ _SETTINGS = (
     "check",
     "max_steps",
     "outer_math",
+    "refusals",
 )
 
 
@@ -54,6 +55,11 @@ def add_flags(add: Callable[..., object], prefix: str) -> None:
         "outer-math",
         "whose matrix products and elementary functions code outside kernels gets (default chip)",
         metavar="chip|cpu",
+    )
+    flag(
+        "refusals",
+        "what it is if the TPU compiler is known to refuse a kernel (default warning)",
+        metavar="warning|error",
     )
     flag("replay", "run the schedule that a finding names", metavar="SCHEDULE")
     flag(

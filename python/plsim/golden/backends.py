@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
 from plsim import _core
 from plsim.golden.recording import Recording
 from plsim.golden.verdicts import Rules, check
+from plsim.results import Launch
 from plsim.simulation import Simulation, simulate, warn_rules
 
 NAMES = ("plsim", "interpreter", "hardware", "tpu", "gpu")
@@ -62,7 +63,18 @@ def recording_simulated(recording: Recording) -> Iterator[None]:
     errors = [finding for launch in simulation.launches[earlier:] for finding in launch.errors]
     if failure := simulation._failure(errors):
         raise failure
+    _allow_unused_tails(recording, simulation.launches[earlier:])
     _finish(recording)
+
+
+def _allow_unused_tails(recording: Recording, launches: Sequence[Launch]) -> None:
+    """A file has no program that could cut off what its launch leaves undefined."""
+    kernels = {launch.name for launch in launches if launch.leaves_undefined}
+    for name, golden in list(recording.goldens.items()):
+        if golden.kernel in kernels:
+            rule = {"kind": "uninitialized", "kernel": golden.kernel, "file": ""}
+            settings = {**golden.settings, "warn": [*golden.settings["warn"], rule]}
+            recording.goldens[name] = dataclasses.replace(golden, settings=settings)
 
 
 def _finish(recording: Recording) -> None:

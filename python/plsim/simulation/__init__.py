@@ -39,6 +39,7 @@ def simulate(
     trace: bool = False,
     max_steps: int = DEFAULT_MAX_STEPS,
     outer_math: Literal["chip", "cpu"] = "chip",
+    refusals: Literal["warning", "error"] = "warning",
 ) -> Simulation:
     """Simulates every Pallas kernel that is launched inside a `with` block or decorated function.
 
@@ -55,6 +56,7 @@ def simulate(
       trace: keep each launch's inputs, so that `report()` can show what it did.
       max_steps: a loop that takes more steps than this is reported as a deadlock.
       outer_math: whose matrix products and elementary functions the code outside kernels gets.
+      refusals: what it is if the TPU compiler is known to refuse something in a kernel.
 
     Raises:
       KernelError: by the end of the block, if a kernel has a bug.
@@ -69,6 +71,9 @@ def simulate(
     arithmetic = str(outer_math).strip().lower()
     if arithmetic not in ("chip", "cpu"):
         raise ValueError(f'outer_math must be "chip" or "cpu", not {outer_math!r}')
+    severity = str(refusals).strip().lower()
+    if severity not in ("warning", "error"):
+        raise ValueError(f'refusals must be "warning" or "error", not {refusals!r}')
     exhaustive = isinstance(schedules, str) and schedules.strip().lower() == "all"
     count = _ALL_SCHEDULES if exhaustive else _whole_number("schedules", schedules, 1, '"all" or ')
     settings = {
@@ -81,5 +86,6 @@ def simulate(
         "check": bool(check),
         "patience": float(patience),
         "max_steps": _whole_number("max_steps", max_steps, 1),
+        "refusals_are_errors": severity == "error",
     }
     return Simulation(_core.chip_named(chip), settings, bool(trace), arithmetic)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,14 @@ class Builder:
         self.location = "unknown"
         self._lines: Region = []
         self._numbers = itertools.count()
+        self._is_hashed = True
+
+    @contextlib.contextmanager
+    def unhashed(self, is_so: bool = True) -> Iterator[None]:
+        """For ops that the first release left out, so that the schedules it stored still fit."""
+        before, self._is_hashed = self._is_hashed, self._is_hashed and not is_so
+        yield
+        self._is_hashed = before
 
     def op(
         self,
@@ -49,6 +58,7 @@ class Builder:
         **attributes: Any,
     ) -> list[Value]:
         values = [self._new_value(result) for result in results]
+        attributes["plsim.unhashed"] = None if self._is_hashed else True
         line = ", ".join(value.name for value in values) + " = " if values else ""
         line += f'"{name}"({", ".join(operand.name for operand in operands)})'
         for index, region in enumerate(regions):

@@ -12,6 +12,7 @@ import numpy as np
 
 from plsim._jax import ir_text
 from plsim._jax.gpu.builder import I32, Builder, Value
+from plsim._jax.gpu.emitted import Emitted
 from plsim._jax.ir_text import Type
 from plsim._jax.private import core, pallas_primitives, pallas_utils, source_info_util
 from plsim.errors import Unsupported
@@ -53,15 +54,17 @@ class Geometry:
 
 
 class Importer(Builder):
-    def __init__(self, geometry: Geometry, unsupported: dict[str, str]) -> None:
+    def __init__(self, geometry: Geometry, unsupported: dict[str, str], emitted: Emitted) -> None:
         super().__init__()
         self.geometry = geometry
+        self.emitted = emitted
+        self.tiles: dict[str, tuple[int, ...]] = {}  # for each axis, by the name of a ref to SMEM
         self.communicates = False
         self.uses_barrier_semaphore = False
         self.warp_axis: Hashable | None = None
         self.program_ids: Sequence[Value | None] = ()
-        # JAX allocates SMEM and each kind of barrier from a stack, and so do these.
-        self.smem_top = self.smem_bytes = 0
+        # JAX allocates SMEM, semaphores and each kind of barrier from a stack, and so do these.
+        self.smem_top = self.smem_bytes = self.semaphore_top = 0
         self.barriers_in_use: list[Hashable] = []
         self.barrier_slots: dict[Hashable, int] = {}
         self._unsupported = unsupported
@@ -146,6 +149,10 @@ class Importer(Builder):
     def user_frames(self) -> list[Any]:
         """Of the equation being imported, innermost first."""
         return self._frames
+
+    @property
+    def frame(self) -> Any:
+        return self._frames[0] if self._frames else None
 
     def expand(self, function: Callable[..., Any], *args: Any) -> Value:
         """Imports what a JAX function computes from trees of Values."""

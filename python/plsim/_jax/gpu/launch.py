@@ -15,6 +15,7 @@ from plsim._jax import ir_text, names
 from plsim._jax.ffi_call import Kernel, mesh_size
 from plsim._jax.gpu import rules_async, rules_control  # noqa: F401  (they register their rules)
 from plsim._jax.gpu.builder import Value
+from plsim._jax.gpu.emitted import Emitted
 from plsim._jax.gpu.importer import Geometry, Importer
 from plsim._jax.gpu.refs import Ref
 from plsim._jax.ir_text import Type
@@ -51,7 +52,9 @@ class GpuFrontEnd:
 
         def keep(lower: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
             self._lowered = inspect.signature(lower).bind(*args, **kwargs).arguments
-            return lower(*args, **kwargs)
+            result = lower(*args, **kwargs)
+            self._emitted = Emitted(result.module)
+            return result
 
         return MODULE_LOWERING.through(keep)
 
@@ -66,7 +69,7 @@ class GpuFrontEnd:
             params=lowered["params"],
         )
         aliases = list(dict(self._params["input_output_aliases"]).items())
-        im = Importer(geometry, GPU_PRIMITIVES)
+        im = Importer(geometry, GPU_PRIMITIVES, self._emitted)
         im.op("builtin.module", [], [], [im.region([], lambda: self._function(im, aliases), None)])
         return Kernel(self._name, im.text(), aliases, np.bool_)
 

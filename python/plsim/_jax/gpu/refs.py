@@ -66,8 +66,27 @@ def view(im: Importer, ref: Ref, transforms: Sequence[Any] = (), *, for_tma: boo
         if type(transform).__name__ == "ExtractAliasedRef":
             value, transforms = _member(im, ref, transform, transforms)
         else:
-            value = _apply(im, value, transform, for_tma)
+            tiles, value = im.tiles.get(value.name), _apply(im, value, transform, for_tma)
+            if tiles := _tiles_after(transform, tiles, len(value.shape)):
+                im.tiles[value.name] = tiles
     return value
+
+
+def tiles_of(transform: Any, rank: int) -> tuple[int, ...]:
+    return (1,) * (rank - len(transform.tiling)) + tuple(transform.tiling)
+
+
+def _tiles_after(transform: Any, tiles: tuple[int, ...] | None, rank: int) -> tuple[int, ...]:
+    """Empty where there are none, or they are not known."""
+    name = type(transform).__name__
+    if name == "UntilingTransform":
+        return tiles_of(transform, rank)
+    if tiles is None or name == "ReshapeTransform":
+        return ()
+    if name == "NDIndexer":
+        pairs = zip(tiles, transform.indices, strict=True)
+        return tuple(tile for tile, index in pairs if hasattr(index, "stride"))
+    return tuple(tiles[axis] for axis in getattr(transform, "permutation", range(rank)))
 
 
 def _apply(im: Importer, value: Value, transform: Any, for_tma: bool) -> Value:
@@ -144,8 +163,15 @@ def window(
 ) -> Value:
     operands = [value, *(_scalar(im, start) for start in starts)]
     result = value.type.with_shape(sizes)
+    tiles = im.tiles.get(value.name)
     return im.value(
-        "plsim.slice", operands, result, strides=strides, within_parent=False if for_tma else None
+        "plsim.slice",
+        operands,
+        result,
+        strides=strides,
+        within_parent=False if for_tma else None,
+        tiles=tiles
+        and [1 if size % tile else tile for size, tile in zip(sizes, tiles, strict=True)],
     )
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -99,7 +100,11 @@ def _compare(im: Importer, *operands: Value) -> Value:
 @rule("neg")
 def _negate(im: Importer, x: Value) -> Value:
     if _category(x.dtype) == _FLOAT:
-        return im.value("arith.negf", [x], x.type)
+        negated = im.value("arith.negf", [x], x.type)
+        if jax.__version_info__ >= (0, 12, 2) or "arith.subf" not in im.emitted.at(im.frame):
+            return negated
+        with im.unhashed():  # it has subtracted from zero, which gives no -0
+            return im.expand(lambda x: x + 0, negated)
     return im.value("arith.subi", _spread(im, [im.constant(0, x.dtype), x]), x.type)
 
 
@@ -147,12 +152,21 @@ def _integer_pow(im: Importer, x: Value, *, y: int) -> Value:
     return im.expand(power, x)
 
 
+def _truncated_to_bool(im: Importer, x: Value) -> Value:
+    """JAX does not compare with zero: it keeps an integer's last bit, and clamps a float."""
+    if _category(x.dtype) == _FLOAT:
+        return im.expand(lambda x: x >= 1, x)
+    with im.unhashed():
+        last_bit = im.expand(lambda x: x & 1, x)
+    return im.expand(lambda x: x != 0, last_bit)
+
+
 def convert(im: Importer, x: Value, dtype: Any) -> Value:
     result = Type(x.shape, dtype)
     if x.dtype == dtype:
         return x
     if dtype == np.bool_:
-        return im.expand(lambda x: x != 0, x)
+        return _truncated_to_bool(im, x)
     before, after = (
         1 if each == np.bool_ else dtypes.itemsize_bits(each) for each in (x.dtype, dtype)
     )

@@ -20,6 +20,16 @@ def _static(im: Importer, params: dict[str, Any], name: str) -> int:
     return int(params[name] if name in params else im.last_literal())
 
 
+def _as_emitted(im: Importer, smem: Value, bulk_copy: str, may_be_bulk: bool) -> dict[str, Any]:
+    """The attributes that say how a copy treats its window of GMEM."""
+    tiles = im.tiles.get(smem.name)
+    emitted = im.emitted.at(im.frame) if may_be_bulk and not tiles else ""
+    # A line that makes copies of both sorts does not tell which this one is, and JAX may infer
+    # tiles for a matrix.
+    is_certain = "bulk.tensor" not in emitted or len(smem.shape) == 1
+    return {"tiles": tiles, "bulk": (bulk_copy in emitted and is_certain) or None}
+
+
 @rule("copy_gmem_to_smem")
 def _tma_load(
     im: Importer, source: Ref, target: Ref, barrier: Ref, *leaves: Any, **params: Any
@@ -42,6 +52,8 @@ def _tma_load(
         "collective": None if axes is None else im.cluster_axes(axes),
         "leader": None if leader is None else "replicated" if partition is None else "partitioned",
     }
+    may_be_bulk = attributes["fill"] == "undefined" and axes is None
+    attributes |= _as_emitted(im, smem, "cp.async.bulk.shared", may_be_bulk)
     im.when(
         predicate[0] if predicate else None, lambda: im.op("plsim.tma_load", operands, **attributes)
     )
@@ -56,8 +68,10 @@ def _tma_store(im: Importer, source: Ref, target: Ref, *leaves: Any, **params: A
         view(im, target, target_transforms, for_tma=True),
     ]
     kind = params["reduction_op"] and combiner(params["reduction_op"], operands[0].dtype)
+    attributes = {"kind": kind, **_as_emitted(im, operands[0], "cp.async.bulk.global", not kind)}
     im.when(
-        predicate[0] if predicate else None, lambda: im.op("plsim.tma_store", operands, kind=kind)
+        predicate[0] if predicate else None,
+        lambda: im.op("plsim.tma_store", operands, **attributes),
     )
     if params["commit_group"]:
         im.op("plsim.commit_group")

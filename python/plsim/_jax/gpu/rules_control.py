@@ -8,7 +8,7 @@ from typing import Any
 
 import jax
 
-from plsim._jax import names
+from plsim._jax import debug_checks, names
 from plsim._jax.gpu import refs
 from plsim._jax.gpu.builder import BOOL, I32, Region, Value
 from plsim._jax.gpu.importer import Importer, rule
@@ -155,19 +155,26 @@ def _check(im: Importer, *operands: Value, err_tree: Any, **_: Any) -> None:
         error._metadata.values(),
         error._payload.values(),
     )
-    holds = im.expand(jax.lax.bitwise_not, failed)
-    im.op("cf.assert", [holds], msg=tree.unflatten(payload).fmt_string)
+    with im.unhashed(not debug_checks.are_asked_for()):
+        holds = im.expand(jax.lax.bitwise_not, failed)
+        im.op("cf.assert", [holds], msg=tree.unflatten(payload).fmt_string)
 
 
-# Register budgets, cache hints and pauses change no value. Launches never overlap here, so the
-# previous one has always ended.
-@rule(
-    "set_max_registers",
-    "async_prefetch",
-    "delay",
-    "print_layout",
-    "griddepcontrol_wait",
-    "griddepcontrol_launch_dependents",
-)
+@rule("set_max_registers")
+def _set_max_registers(im: Importer, *operands: Value, action: str, **params: Any) -> None:
+    count = params["n"] if "n" in params else im.last_literal()
+    with im.unhashed():
+        im.op("plsim.set_max_registers", count=count, increases=action == "increase")
+
+
+@rule("griddepcontrol_wait", "griddepcontrol_launch_dependents")
+def _griddepcontrol(im: Importer) -> None:
+    waits = im.primitive.endswith("wait")
+    with im.unhashed():
+        im.op("plsim.wait_for_launches" if waits else "plsim.launch_dependents")
+
+
+# Cache hints and pauses change no value.
+@rule("async_prefetch", "delay", "print_layout")
 def _no_effect(im: Importer, *operands: Any, **_: Any) -> None:
     pass

@@ -27,8 +27,8 @@ def load(im: Importer, ref: Value) -> Value:
     return im.value("plsim.load", [ref], Type(ref.shape, ref.dtype))
 
 
-def store(im: Importer, value: Value, ref: Value) -> None:
-    im.op("plsim.store", [im.broadcast(value, ref.shape), ref])
+def store(im: Importer, value: Value, ref: Value, **attributes: Any) -> None:
+    im.op("plsim.store", [im.broadcast(value, ref.shape), ref], **attributes)
 
 
 def _alloc(im: Importer, aval: Any, space: str, owner: str, name: str, **attributes: Any) -> Value:
@@ -85,6 +85,9 @@ def _smem(im: Importer, aval: Any, name: str, transforms: Sequence[Any]) -> Ref:
     # Only a picture of the buffer needs the swizzle: the engine keeps it in its logical order.
     swizzle = next((each.swizzle for each in transforms if hasattr(each, "swizzle")), None)
     ref = _alloc(im, aval, "smem", "block", name or "SMEM buffer", offset=offset, swizzle=swizzle)
+    rearranging = [each for each in transforms if not hasattr(each, "swizzle")]
+    if not members and [hasattr(each, "tiling") for each in rearranging] == [True]:
+        im.tiles[ref.name] = refs.tiles_of(rearranging[0], len(ref.shape))
     return Ref(ref, implied, members)
 
 
@@ -97,7 +100,8 @@ def _allocate(im: Importer, aval: Any, name: str, transforms: Sequence[Any]) -> 
     if isinstance(dtype, gpu_core.BarrierType | gpu_core.ClusterBarrierType):
         return _barriers(im, aval, name)
     if jnp.issubdtype(dtype, pallas_core.semaphore_dtype):
-        return Ref(_alloc(im, aval, "gmem", "block", name or "semaphore"))
+        offset, im.semaphore_top = im.semaphore_top, im.semaphore_top + math.prod(aval.shape)
+        return Ref(_alloc(im, aval, "gmem", "block", name or "semaphore", offset=offset))
     if aval.memory_space != gpu_core.SMEM:
         im.refuse(f"plsim has no model of scratch memory in {aval.memory_space}")
     return _smem(im, aval, name, transforms)
@@ -112,7 +116,7 @@ def _run_scoped(
     ref_transforms: Sequence[Any],
     **_: Any,
 ) -> list[Any]:
-    smem_top, barriers = im.smem_top, len(im.barriers_in_use)
+    tops, barriers = (im.smem_top, im.semaphore_top), len(im.barriers_in_use)
     count = len(ref_transforms)
     variables = jaxpr.invars[len(jaxpr.invars) - count :]
     known = jaxpr.debug_info.arg_names or ()
@@ -124,7 +128,7 @@ def _run_scoped(
     ]
     im.op("plsim.enter_scope", [ref.value for ref in allocated], collective=bool(collective_axes))
     results = im.call(jaxpr, [*operands, *allocated])
-    im.smem_top = smem_top
+    im.smem_top, im.semaphore_top = tops
     del im.barriers_in_use[barriers:]
     return results
 
@@ -181,6 +185,7 @@ def _atomic(im: Importer, *leaves: Any, args_tree: Any, atomic_type: Any, **_: A
         "plsim.atomic",
         [im.broadcast(value, target.shape), target],
         kind=combiner(atomic_type.value, value.dtype),
+        vector_bytes=im.emitted.multimem_bytes(im.frame),
     )
 
 
@@ -189,7 +194,8 @@ def _multimem_store(
     im: Importer, value: Value, ref: Ref, *leaves: Any, transforms_tree: Any, **_: Any
 ) -> None:
     transforms, _rest = refs.unflatten(leaves, transforms_tree)
-    store(im, value, refs.multicast(im, view(im, ref, transforms)))
+    target = refs.multicast(im, view(im, ref, transforms))
+    store(im, value, target, vector_bytes=im.emitted.multimem_bytes(im.frame))
 
 
 @rule("multimem_load_reduce")
@@ -199,5 +205,9 @@ def _load_reduce(
     im.communicates = True
     source = view(im, ref, tree.unflatten(leaves))
     return im.value(
-        "plsim.multimem_load_reduce", [source], im.result, kind=combiner(reduction_op, source.dtype)
+        "plsim.multimem_load_reduce",
+        [source],
+        im.result,
+        kind=combiner(reduction_op, source.dtype),
+        vector_bytes=im.emitted.multimem_bytes(im.frame),
     )
