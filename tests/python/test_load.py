@@ -220,7 +220,7 @@ call(noisy, scratch_shapes=[pltpu.VMEM((8, 128), np.float32)], name="a\\x1b[2Jb"
 def test_a_repeated_warning_is_counted_in_full_and_kept_once():
     forgetful = pl.pallas_call(lambda x, out: None, like(X))
     with pytest.warns(plsim.KernelWarning), plsim.simulate("v5e", warn="uninitialized") as sim:
-        lax.fori_loop(0, 1000, lambda _, x: forgetful(x), X)
+        lax.fori_loop(0, 1000, lambda _, x: jnp.sort(forgetful(x)), X)
     [finding] = sim.findings
     assert finding.count == len(sim.launches) == 1000
     assert len(set(map(id, sim.launches))) == 101

@@ -48,7 +48,8 @@ def test_a_write_to_an_input_with_no_alias_does_not_reach_the_caller():
 
     before = numbers(np.int32, 3, 8, 128)
     x = jnp.asarray(before)
-    out = simulated("v5e", pl.pallas_call(kernel, like(x), in_specs=[HBM], out_specs=HBM), x)
+    with pytest.warns(plsim.KernelWarning, match="alias"), plsim.simulate("v5e"):
+        out = pl.pallas_call(kernel, like(x), in_specs=[HBM], out_specs=HBM)(x)
     assert_same_bits(out, before[[1, 1, 2]])
     assert_same_bits(x, before)
 

@@ -24,7 +24,7 @@ TEST_CASE("a label depends on the chip") {
   CHECK(label("h100", to_integer) == Label::kExact);
   const ParsedOp divide("arith.divf", {kF32s, kF32s}, {kF32s});
   CHECK(label("v6e", divide) == Label::kBounded);
-  CHECK(label("h100", divide) == Label::kExact);
+  CHECK(label("h100", divide) == Label::kBounded);
   const ParsedOp bits("tpu.prng_random_bits", {}, {"vector<8x128xi32>"});
   CHECK(label("v4", bits) == Label::kRecorded);
   CHECK(label("7x", bits) == Label::kAssumed);

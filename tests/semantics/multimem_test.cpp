@@ -62,7 +62,10 @@ TEST_CASE("no f32 is nearer to the exact sum") {
 
 TEST_CASE("a multimem reduction says when the order cannot matter") {
   CHECK(reduce(kBF16, {100, -7, 31, 2}) == Reduced{126, true});
-  CHECK(reduce(kF32, {1, 0x1p-30, 0}) == Reduced{1, true});
+  // PTX does not say how a sum rounds, nor whether it flushes.
+  CHECK(reduce(kF32, {1, 0x1p-30, 0}) == Reduced{1, false});
+  CHECK(reduce(kF32, {0x1p-140, 0x1p-140}) == Reduced{0x1p-139, false});
+  CHECK_FALSE(reduce(kF16, {1, NAN}, Combiner::kMaximumF).any_order_agrees);
   CHECK(reduce(kI32, {INT32_MAX, 1, 1}) == Reduced{INT32_MIN + 1, true});
   CHECK(reduce(kF16, {1, 3, 2}, Combiner::kMaximumF) == Reduced{3, true});
 }
@@ -72,7 +75,7 @@ TEST_CASE("a long multimem add treats each element alike") {
   const Array a = Array::random(kBF16, 700, random);
   const Array b = Array::random(kBF16, 700, random);
   Array result(kBF16, 700);
-  CHECK(multimem_kernel(gpu(), Combiner::kAdd, kBF16)(std::vector{a.data(), b.data()},
+  CHECK_FALSE(multimem_kernel(gpu(), Combiner::kAdd, kBF16)(std::vector{a.data(), b.data()},
                                                       result.data(), 700));
   CHECK(result.bits() == run(gpu(), "arith.addf", {a, b}).bits());
 }

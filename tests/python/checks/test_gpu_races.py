@@ -54,8 +54,8 @@ def test_fence_comes_before_the_write(bug):
     return program(one_thread(fence_early, SMEM), ONES)
 
 
-@twins("h100", "race", "call plgpu.commit_smem()", strict=True)
-def test_strict_mode_wants_a_fence_between_a_read_and_a_tma_load(bug):
+@twins("h100", "race", "call plgpu.commit_smem()", severity="warning")
+def test_a_read_and_then_a_tma_load_with_no_fence(bug):
     def kernel(x, out, smem, landed):
         for _ in range(2):
             plgpu.copy_gmem_to_smem(x, smem, landed)  # here
@@ -256,3 +256,8 @@ def test_a_read_of_some_columns_races_only_with_a_write_of_those(bug):
     scratch = [plgpu.SMEM((4, 256), jnp.float32), plgpu.Barrier()]
     call = on_threads(2, kernel, plgpu.GMEM((4, 128), jnp.float32), scratch_types=scratch)
     return program(call, np.ones((4, 256), np.float32))
+
+
+def test_strict_mode_makes_an_error_of_a_read_and_a_load_with_no_fence():
+    launch = test_a_read_and_then_a_tma_load_with_no_fence.build(True)
+    assert_found(simulation_of("h100", launch, strict=True), "race", says="proxy fence")

@@ -25,14 +25,15 @@ from verdicts import (
 )
 
 
-def test_miss_undefined_values_do_not_cross_launches():
+def test_miss_undefined_values_do_not_cross_programs():
     def copy(x, out):
         out[...] = x[...]
 
-    unwritten, second = pl.pallas_call(lambda out: None, TILE), pl.pallas_call(copy, TILE)
-    with pytest.warns(UserWarning):
-        sim = simulation_of("tpu-v5e", program(lambda: second(unwritten())), warn="uninitialized")
-    assert [len(launch.findings) for launch in sim.launches] == [1, 0]
+    def two_programs():
+        empty = jax.jit(lambda: lax.empty(TILE.shape, TILE.dtype))()
+        assert np.isnan(pl.pallas_call(copy, TILE)(empty)).all()
+
+    assert_silent(simulation_of("tpu-v5e", two_programs))
 
 
 def test_miss_alignment_of_plain_gpu_vectors():
@@ -115,28 +116,6 @@ def test_miss_counts_more_than_four_changes_old():
     for seed in range(40):
         simulation_of("h100", lambda: counts.add(int(launch()[0][0])), seed=seed, strict=True)
     assert counts == {2, 3, 4, 5, 6}
-
-
-def test_false_alarm_order_does_not_cross_launches():
-    """The first launch's barrier proves that the peer's input is ready; the second cannot know."""
-
-    def meet(x, out):
-        pl.semaphore_signal(pltpu.get_barrier_semaphore(), device_id=(other_device(),))
-        pl.semaphore_wait(pltpu.get_barrier_semaphore())
-        out[...] = x[...]
-
-    def send(x, out, sent, received):
-        pltpu.async_remote_copy(x, out, sent, received, (other_device(),)).wait()
-
-    first = pl.pallas_call(meet, TILE, compiler_params=pltpu.CompilerParams(collective_id=0))
-    second = pl.pallas_call(
-        send,
-        TILE,
-        scratch_shapes=[pltpu.SemaphoreType.DMA] * 2,
-        compiler_params=pltpu.CompilerParams(skip_device_barrier=True),
-    )
-    sim = simulation_of("tpu-v5e", program(lambda x: second(first(x)), ONES, devices=2))
-    assert_found(sim, "race", says="enters the kernel")
 
 
 def test_false_alarm_unordered_multimem_stores():

@@ -174,10 +174,10 @@ def test_broken_promise(bug):
     return program(call, index(4 if bug else 8), np.ones((16, 128), np.float32))
 
 
-@twins("tpu-v5e", "misaligned", "column 64", severity="warning")
-def test_tpu_alignment_is_judged_on_run_time_values(bug):
+@twins("tpu-v5e", "misaligned", "64")
+def test_a_promise_of_alignment_is_judged_on_run_time_values(bug):
     def kernel(start, x, out):
-        out[...] = x[:, pl.ds(start[0], 128)]  # here
+        out[...] = x[:, pl.ds(pl.multiple_of(start[0], 128), 128)]  # here
 
     call = pl.pallas_call(kernel, TILE, in_specs=[SCALARS, pl.BlockSpec()])
     return program(call, index(64 if bug else 128), np.ones((8, 256), np.float32))

@@ -242,7 +242,7 @@ def test_a_leak_in_a_scope_is_counted_once():
 )
 def test_a_dma_may_reach_into_the_padding_of_a_reshaped_ref_and_no_further(view):
     def copy(start, x, out, buffer):
-        pltpu.sync_copy(view(x).at[:, pl.ds(start[0], 128)], buffer)
+        pltpu.sync_copy(view(x).at[:, pl.ds(pl.multiple_of(start[0], 128), 128)], buffer)
         out[...] = buffer[:, :127]
 
     x = np.arange(16 * 255, dtype=np.float32).reshape(16, 255)

@@ -101,6 +101,9 @@ def test_launches_that_are_not_self_contained_are_left_out():
     def starts(x, out, semaphore):
         pltpu.async_copy(x, out, semaphore)
 
+    def ends(x, target, semaphore, out):
+        pltpu.make_async_copy(x, target, semaphore).wait()
+
     def signals(out):
         pl.semaphore_signal(pltpu.get_barrier_semaphore())
         out[...] = jnp.zeros_like(out)
@@ -111,7 +114,10 @@ def test_launches_that_are_not_self_contained_are_left_out():
 
     def program(x):
         specs = HBM, pl.BlockSpec(memory_space=pltpu.SEMAPHORE)
-        copied = pl.pallas_call(starts, (like(x), DMA(())), in_specs=[HBM], out_specs=specs)(x)[0]
+        begun = pl.pallas_call(starts, (like(x), DMA(())), in_specs=[HBM], out_specs=specs)(x)
+        copied = pl.pallas_call(
+            ends, like(x), in_specs=[HBM, *specs], out_specs=HBM, input_output_aliases={1: 0}
+        )(x, *begun)
         params = pltpu.CompilerParams(collective_id=0)
         return copied, [
             pl.pallas_call(k, like(x), compiler_params=params)() for k in (signals, waits)
@@ -121,6 +127,7 @@ def test_launches_that_are_not_self_contained_are_left_out():
     assert list(recording.goldens) == ["signals-0.safetensors"]
     assert [reason.split()[:2] for reason in recording.left_out] == [
         ["`starts`", "shares"],
+        ["`ends`", "shares"],
         ["`waits`", "depends"],
     ]
 

@@ -146,7 +146,10 @@ def test_emit_pipeline_warp_specialized(semantics):
 
     x = ramp(7 * 128)
     call = launch(kernel, semantics, like(x), num_threads=2, thread_name="t")
-    assert_same_bits(on_h100(call, x), x + 1)
+    # JAX's pipeline releases an input's buffer before its fence.
+    with pytest.warns(plsim.KernelWarning, match="no proxy fence"), plsim.simulate("h100") as sim:
+        assert_same_bits(call(x), x + 1)
+    assert len(sim.findings) == 1
 
 
 @under_both_semantics

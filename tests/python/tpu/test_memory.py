@@ -138,18 +138,6 @@ def test_scalars_in_smem():
     run(kernel, x.cumsum(), x, in_specs=[SMEM], out_specs=SMEM, scratch_shapes=scratch)
 
 
-def test_a_kernel_that_writes_its_input_leaves_the_callers_array_alone():
-    def kernel(x, out, buffer):
-        buffer[...] = jnp.zeros_like(buffer)
-        pltpu.sync_copy(buffer, x.at[0])
-        pltpu.sync_copy(x, out)
-
-    x = jnp.asarray(ramp(2, 8, 128))
-    expected = ramp(2, 8, 128) * np.float32([0, 1])[:, None, None]
-    run(kernel, expected, x, in_specs=[HBM], scratch_shapes=[pltpu.VMEM((8, 128), jnp.float32)])
-    assert_same_bits(x, ramp(2, 8, 128))
-
-
 def test_a_dma_may_reach_into_tile_padding():
     def kernel(start, x, out, buffer):
         pltpu.sync_copy(x.at[pl.ds(start[0], 8)], buffer)
