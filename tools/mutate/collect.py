@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from plsim._jax import wait_for_launches
+from plsim.golden.backends import allow_unused_tails
 from plsim.golden.file import SUFFIX, Golden
 from plsim.golden.recording import Recording, slug
 from plsim.simulation import Simulation
@@ -31,7 +32,8 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, object, object]:
     with recording.listening({"kind": "plsim"}, lambda: simulation._settings):
         result = yield
         wait_for_launches()
-    if not any(launch.failed for launch in simulation.launches):
+    if not any(launch.errors for launch in simulation.launches):
+        allow_unused_tails(recording, simulation.launches)
         for golden in recording.goldens.values():
             _keep(golden, item.config.option.keep_launches / item.path.stem)
     return result

@@ -44,7 +44,7 @@ _HARMLESS = {
 
 
 def explanation(workload: str, mutant: Mutant, verdict: str) -> str | None:
-    if verdict == "missed":
+    if verdict == "wrong":
         return _ERASES if mutant.change == "delay" and mutant.op.endswith("store") else None
     source = linecache.getline(mutant.file, mutant.line)
     for (name, op, piece), reason in _HARMLESS.items():

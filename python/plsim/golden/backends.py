@@ -63,11 +63,11 @@ def recording_simulated(recording: Recording) -> Iterator[None]:
     errors = [finding for launch in simulation.launches[earlier:] for finding in launch.errors]
     if failure := simulation._failure(errors):
         raise failure
-    _allow_unused_tails(recording, simulation.launches[earlier:])
+    allow_unused_tails(recording, simulation.launches[earlier:])
     _finish(recording)
 
 
-def _allow_unused_tails(recording: Recording, launches: Sequence[Launch]) -> None:
+def allow_unused_tails(recording: Recording, launches: Sequence[Launch]) -> None:
     """A file has no program that could cut off what its launch leaves undefined."""
     kernels = {launch.name for launch in launches if launch.leaves_undefined}
     for name, golden in list(recording.goldens.items()):

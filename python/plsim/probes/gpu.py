@@ -21,6 +21,7 @@ from plsim.probes.probe import (
     Probe,
     arguments_for,
     like,
+    open_integer_ops,
     positive,
     signed,
     special_pairs,
@@ -85,6 +86,10 @@ def _arithmetic() -> Iterator[Probe]:
     x, y, z = (positive(2, _SHAPE, seed) for seed in range(3))
     yield Probe("multiply-add", _computing(lambda x, y, z: x * y + z, x, y, z), {"ulp": 1})
     yield Probe("multiply-subtract", _computing(lambda x, y, z: x * y - z, x, y, -z), {"ulp": 1})
+    yield Probe("negated-product", _computing(lambda x, y, z: -(x * y) + z, x, y, -z), {"ulp": 1})
+    yield Probe("div", _computing(lax.div, signed(8, _SHAPE), y))
+    for name, function, left, right in open_integer_ops(_SHAPE):
+        yield Probe(name, _computing(function, left, right))
     yield Probe("atan2", _computing(lax.atan2, signed(8, _SHAPE), signed(8, _SHAPE, 1)))
     for name in _FUNCTIONS.split():
         function, x = getattr(lax, name, None) or getattr(jnp, name), arguments_for(name, _SHAPE)

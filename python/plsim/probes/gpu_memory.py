@@ -12,7 +12,7 @@ from jax import lax
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import mosaic_gpu as plgpu
 
-from plsim.probes.probe import F32_EPSILON, Probe, like, on_devices, positive, words
+from plsim.probes.probe import F32_EPSILON, Probe, like, on_devices, positive, special_pairs, words
 
 _SEMAPHORE = plgpu.SemaphoreType.REGULAR
 _CHAINS = 16
@@ -87,8 +87,8 @@ def _sums() -> Iterator[Probe]:
 
 
 def _multimem() -> Iterator[Probe]:
-    def kernel(count: int, x: Any, out: Any, done: Any) -> None:
-        total = plgpu.multimem_load_reduce(x, collective_axes="x", reduction_op="add")
+    def kernel(count: int, x: Any, out: Any, done: Any, op: Any = "add") -> None:
+        total = plgpu.multimem_load_reduce(x, collective_axes="x", reduction_op=op)
         out[...] = plgpu.layout_cast(total, plgpu.Layout.WG_STRIDED(x.shape, vec_size=4))
         _meet(done, count)
 
@@ -99,6 +99,12 @@ def _multimem() -> Iterator[Probe]:
             bound = {"rtol": count * float(jnp.finfo(dtype).eps) / 2}
             run = partial(on_devices, count, call, x)
             yield Probe(f"multimem-{dtype}-on-{count}", run, bound, count)
+    # A sum of two has one order, so any difference is in the rounding or in a special value.
+    with np.errstate(invalid="ignore"):
+        x = np.concatenate(special_pairs()).astype(jnp.bfloat16)
+    for op in ("add", "max"):
+        call = launch(partial(kernel, 2, op=op), like(x[: len(x) // 2]), _SEMAPHORE)
+        yield Probe(f"multimem-special-{op}", partial(on_devices, 2, call, x), {"ulp": 0}, 2)
 
 
 def _relay(length: int, by_tma: bool, x: Any, mail: Any, out: Any, smem: Any) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -93,3 +93,16 @@ def arguments_for(function: str, shape: Sequence[int]) -> Array:
     else:
         halves = between(-80, 80, [size]), signed(8, [size]) / 64
     return starting_with([0, np.inf, np.nan], np.concatenate(halves).reshape(shape))
+
+
+def open_integer_ops(shape: Sequence[int]) -> Iterator[tuple[str, Callable[..., Any], Array, Array]]:
+    """Each with a name, and operands for which its result is not specified."""
+    left = starting_with([-(2**31), -(2**31), 0, 7, -7], words(shape))
+    divisors = starting_with([-1, 0, 0, 0, 0], words(shape, 1) % 3 - 1)
+    shifts = words(shape, 1) % 128 - 32
+    for name in ("div", "rem"):
+        for dtype in (np.int32, np.uint32):
+            operands = left.view(dtype), divisors.view(dtype)
+            yield f"{name}-{np.dtype(dtype)}-by-zero", getattr(jax.lax, name), *operands
+    for name in ("shift_left", "shift_right_logical", "shift_right_arithmetic"):
+        yield f"{name.replace('_', '-')}-too-far", getattr(jax.lax, name), left, shifts

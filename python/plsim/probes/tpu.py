@@ -21,6 +21,7 @@ from plsim.probes.probe import (
     between,
     like,
     on_devices,
+    open_integer_ops,
     positive,
     signed,
     special_pairs,
@@ -100,6 +101,8 @@ def _arithmetic() -> Iterator[Probe]:
         yield Probe(name, _computing(function, arguments_for(name, _SHAPE)))
     for name in ("div", "rem", "atan2", "pow"):
         yield Probe(name, _computing(getattr(lax, name), np.abs(x), y))
+    for name, function, left, right in open_integer_ops(_SHAPE):
+        yield Probe(name, _computing(function, left, right))
     x = arguments_for("reciprocal", _SHAPE)
     reciprocal = getattr(pltpu, "reciprocal", None) or pl.reciprocal  # where older JAX has it
     yield Probe("reciprocal", _computing(reciprocal, x))
@@ -150,6 +153,25 @@ def _random_bits() -> Iterator[Probe]:
         yield Probe("random-bits-{}x{}".format(*shape), run)
 
 
+def _dma_count() -> Iterator[Probe]:
+    def kernel(x: Any, out: Any, small: Any, large: Any, counted: Any, later: Any) -> None:
+        """The long copy gives the short one time to land."""
+        copy = pltpu.async_copy(x.at[:8], small, counted)
+        pltpu.async_copy(x, large, later).wait()
+        out[0] = lax.while_loop(lambda count: count == 0, lambda _: pl.semaphore_read(counted), 0)
+        copy.wait()
+
+    x = words((2048, 128))
+    call = pl.pallas_call(
+        kernel,
+        like(x[0, :1]),
+        in_specs=[pl.BlockSpec(memory_space=pl.ANY)],
+        out_specs=pl.BlockSpec(memory_space=pltpu.SMEM),
+        scratch_shapes=[pltpu.VMEM((8, 128), x.dtype), pltpu.VMEM(x.shape, x.dtype), _DMA, _DMA],
+    )
+    yield Probe("dma-count", partial(call, x))
+
+
 def _litmus() -> Iterator[Probe]:
     """A large copy races a small one or a signal, and the kernel reads what must have landed."""
 
@@ -186,5 +208,5 @@ def _litmus() -> Iterator[Probe]:
 
 def probes() -> Iterator[Probe]:
     groups = _stores, _conversions, _arithmetic, _reductions, _matmuls, _random_bits, _litmus
-    for group in groups:
+    for group in (*groups, _dma_count):
         yield from group()

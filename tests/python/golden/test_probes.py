@@ -12,10 +12,10 @@ from plsim.golden import backends
 from plsim.probes import survey
 
 FIDELITY = Path(__file__).parents[3] / "docs" / "fidelity.md"
-# Mosaic GPU has no lowering for these, or none for floats.
+# JAX emits none of these, or none for floats.
 NOT_IN_PALLAS = {
-    "h100": {"math.log1p", "math.powf", "math.tan", "plsim.async_store"},
-    "tpu-v6e": set(),
+    "h100": {"arith.remf", "math.log1p", "math.powf", "math.tan", "plsim.async_store"},
+    "tpu-v6e": {"arith.negf"},
 }
 # JAX 0.10 cannot lower some of these, on one kind of chip or both.
 NEWER = {
