@@ -76,7 +76,7 @@ TEST_CASE("a long multimem add treats each element alike") {
   const Array b = Array::random(kBF16, 700, random);
   Array result(kBF16, 700);
   CHECK_FALSE(multimem_kernel(gpu(), Combiner::kAdd, kBF16)(std::vector{a.data(), b.data()},
-                                                      result.data(), 700));
+                                                            result.data(), 700));
   CHECK(result.bits() == run(gpu(), "arith.addf", {a, b}).bits());
 }
 

@@ -105,7 +105,9 @@ def _swapped(kernel: Kernel, op: Op) -> str | None:
         return _with_next_index(kernel, op, _ref_position(op) + 1, slots)
     if other := _other_semaphore(kernel, op):
         position, semaphore = other
-        return kernel.edited(op, [], [*op.operands[:position], semaphore, *op.operands[position + 1 :]])
+        return kernel.edited(
+            op, [], [*op.operands[:position], semaphore, *op.operands[position + 1 :]]
+        )
     return None
 
 

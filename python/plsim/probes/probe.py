@@ -95,7 +95,9 @@ def arguments_for(function: str, shape: Sequence[int]) -> Array:
     return starting_with([0, np.inf, np.nan], np.concatenate(halves).reshape(shape))
 
 
-def open_integer_ops(shape: Sequence[int]) -> Iterator[tuple[str, Callable[..., Any], Array, Array]]:
+def open_integer_ops(
+    shape: Sequence[int],
+) -> Iterator[tuple[str, Callable[..., Any], Array, Array]]:
     """Each with a name, and operands for which its result is not specified."""
     left = starting_with([-(2**31), -(2**31), 0, 7, -7], words(shape))
     divisors = starting_with([-1, 0, 0, 0, 0], words(shape, 1) % 3 - 1)

@@ -1,6 +1,5 @@
 """Kernels that look right, but not in the code that JAX makes of them."""
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -17,7 +16,6 @@ from verdicts import (
     SMEM,
     TILE,
     VMEM,
-    assert_found,
     assert_silent,
     integers,
     on_threads,
@@ -261,7 +259,9 @@ def test_a_tiled_copy_starts_inside_a_tile(bug):
         plgpu.wait_smem_to_gmem(0)
 
     tiled = plgpu.SMEM(
-        (8, 128), jnp.float32, transforms=(plgpu.TilingTransform((8, 32)), plgpu.SwizzleTransform(128))
+        (8, 128),
+        jnp.float32,
+        transforms=(plgpu.TilingTransform((8, 32)), plgpu.SwizzleTransform(128)),
     )
     scratch = [tiled, plgpu.Barrier()]
     call = plgpu.kernel(kernel, out_type=TILE, scratch_types=scratch, compiler_params=LANE)

@@ -84,7 +84,9 @@ def outside_shard_map(source, wrapper):
     def whole(x):
         everywhere = functools.partial(sharded, 2)
         halves = everywhere(source)(x).reshape(2, ROWS, -1)
-        return wrapper(halves[1], lambda copy: lambda y: everywhere(copy)(jnp.tile(y, (2, 1)))[: len(y)])
+        return wrapper(
+            halves[1], lambda copy: lambda y: everywhere(copy)(jnp.tile(y, (2, 1)))[: len(y)]
+        )
 
     return whole, 2
 

@@ -12,7 +12,7 @@ from plsim.golden import backends
 from plsim.probes import survey
 
 FIDELITY = Path(__file__).parents[3] / "docs" / "fidelity.md"
-# JAX emits none of these, or none for floats.
+# Pallas has no op that lowers to these, or none for floats.
 NOT_IN_PALLAS = {
     "h100": {"arith.remf", "math.log1p", "math.powf", "math.tan", "plsim.async_store"},
     "tpu-v6e": {"arith.negf"},

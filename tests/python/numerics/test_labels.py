@@ -38,7 +38,9 @@ def is_bit_exact(chip, function, *values):
         (lax.shift_right_arithmetic, (7, 31), (7, 40)),
     ],
 )
-def test_an_integer_op_is_exact_only_for_operands_that_it_defines(chip, function, fine, unspecified):
+def test_an_integer_op_is_exact_only_for_operands_that_it_defines(
+    chip, function, fine, unspecified
+):
     assert is_bit_exact(chip, function, *fine)
     assert not is_bit_exact(chip, function, *unspecified)
 

@@ -61,7 +61,9 @@ def blocks(height):
         out[...] = x[...]
 
     x, block = np.ones((32, 128), BF16), pl.BlockSpec((height, 128), lambda i: (i, 0))
-    return lambda: pl.pallas_call(kernel, x, grid=(32 // height,), in_specs=[block], out_specs=block)(x)
+    return lambda: pl.pallas_call(
+        kernel, x, grid=(32 // height,), in_specs=[block], out_specs=block
+    )(x)
 
 
 def scalar_sum(dtype):
@@ -92,7 +94,11 @@ def findings(chip, launch, **settings):
 
 
 RULES = {
-    "nothing proves that its first column": ("v5e", columns(lambda i: i), columns(lambda i: 128 * i)),
+    "nothing proves that its first column": (
+        "v5e",
+        columns(lambda i: i),
+        columns(lambda i: 128 * i),
+    ),
     "nothing proves that its first row": ("v6e", rows(lambda i: i), rows(lambda i: 8 * i)),
     "starts at row 3": ("v6e", rows(lambda i: 3, 16, BF16), rows(lambda i: 16, 16, BF16)),
     "5 rows are not whole tiles": ("v6e", rows(lambda i: 0, 5), rows(lambda i: 0, 8)),
@@ -107,7 +113,11 @@ RULES = {
         of_value(lambda x: jnp.where((jnp.arange(8) < 3)[:, None], x, 0), (8, 128)),
         of_value(lambda x: jnp.where(jnp.arange(8)[:, None] < 3, x, 0), (8, 128)),
     ),
-    "float16": ("v6e", of_value(jnp.negative, (16, 128), jnp.float16), of_value(jnp.negative, (16, 128), BF16)),
+    "float16": (
+        "v6e",
+        of_value(jnp.negative, (16, 128), jnp.float16),
+        of_value(jnp.negative, (16, 128), BF16),
+    ),
     "scalar arithmetic": ("v6e", scalar_sum(jnp.int16), scalar_sum(jnp.int32)),
     "fewer than 16 bits": (
         "v6e",
