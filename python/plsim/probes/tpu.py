@@ -158,7 +158,8 @@ def _dma_count() -> Iterator[Probe]:
         """The long copy gives the short one time to land."""
         copy = pltpu.async_copy(x.at[:8], small, counted)
         pltpu.async_copy(x, large, later).wait()
-        out[0] = lax.while_loop(lambda count: count == 0, lambda _: pl.semaphore_read(counted), 0)
+        zero = jnp.int32(0)
+        out[0] = lax.while_loop(lambda n: n == 0, lambda _: pl.semaphore_read(counted), zero)
         copy.wait()
 
     x = words((2048, 128))

@@ -289,5 +289,5 @@ def test_only_the_last_dimension_of_a_gpu_grid_can_be_long():
         return program(call)
 
     assert_silent(simulation_of("h100", launch(1, 2**16)))
-    with pytest.raises(Exception, match="65,?535"), plsim.simulate("h100"):
+    with pytest.raises(Exception, match=r"65,?535"), plsim.simulate("h100"):
         launch(2**16, 1)()

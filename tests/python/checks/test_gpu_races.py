@@ -10,12 +10,14 @@ from verdicts import (
     SEM,
     SMEM,
     TILE,
+    assert_found,
     integers,
     on_blocks,
     on_threads,
     only,
     other_device,
     program,
+    simulation_of,
     twins,
 )
 

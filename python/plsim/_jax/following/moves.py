@@ -20,9 +20,9 @@ def follow(writer: Writer, equation: Any, shadows: Sequence[Shadow]) -> Sequence
         return _same(writer, equation, shadows)
     if len(shadows) == 1 and isinstance(shadows[0], Empty) and equation.primitive.name != "gather":
         return [shadows[0]] * len(equation.outvars)
-    if writer.everywhere is None and not any(isinstance(each, Mask) for each in shadows):
-        if slot := _by_the_engine(writer, equation, sort, shadows):
-            return [slot]
+    is_local = writer.everywhere is None and not any(isinstance(each, Mask) for each in shadows)
+    if is_local and (slot := _by_the_engine(writer, equation, sort, shadows)):
+        return [slot]
     result = mask_type(equation.outvars[0].aval)
     if sort is Sort.MOVE:
         return _moved_masks(writer, equation, shadows, equations.moved_operands(equation))

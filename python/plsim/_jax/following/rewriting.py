@@ -189,7 +189,7 @@ class _Scope:
             for fate in fates
         ]
         are_used = [True] * len(inputs) + [Fate.ALL_USED in fate for fate in fates]
-        numbers = [is_dropped, program.has_unseen_order]
+        numbers: list[int] = [is_dropped, program.has_unseen_order]
         for slot, is_used in zip([*inputs, *outputs], are_used, strict=True):
             numbers += [slot.number if isinstance(slot, Slot) else NO_SLOT, is_used]
         writer.command("launch", numbers)
@@ -324,7 +324,7 @@ class _Scope:
         shadows = self._outside_the_program(shadows[loop.first :], operands)
         carried = slice(loop.fixed, loop.fixed + loop.carried)
         stacked = [
-            shadow and self._unsplit_along_first_axis(shadow, operand.aval)
+            self._unsplit_along_first_axis(shadow, operand.aval) if shadow else None
             for shadow, operand in zip(
                 shadows[carried.stop :], operands[carried.stop :], strict=True
             )
