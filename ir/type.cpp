@@ -78,6 +78,7 @@ MemorySpace Type::space() const {
   if (space == "vmem") return MemorySpace::kVmem;
   if (space == "smem") return MemorySpace::kSmem;
   if (space == "semaphore_mem") return MemorySpace::kSemaphore;
+  if (space == "tmem") return MemorySpace::kTmem;
   if (space == "registers") return MemorySpace::kRegisters;
   return MemorySpace::kOther;
 }

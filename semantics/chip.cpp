@@ -30,7 +30,8 @@ constexpr ChipNumerics later_tpu(int mxu_depth, UlpBounds ulps) {
       .floats = kTpuFloats, .mxu_depth = mxu_depth, .ulps = ulps, .has_stochastic_rounding = true};
 }
 constexpr ChipNumerics kHopper{.floats = kGpuFloats, .has_wgmma = true};
-constexpr ChipNumerics kBlackwell{.floats = kGpuFloats, .has_fp8_multimem = true};
+constexpr ChipNumerics kBlackwell{
+    .floats = kGpuFloats, .has_tcgen05 = true, .has_fp8_multimem = true};
 
 // clang-format off
 constexpr Chip kChips[] = {

@@ -29,6 +29,7 @@ struct ChipNumerics {
   bool has_integer_matmul = true;
   bool has_stochastic_rounding = false;
   bool has_wgmma = false;
+  bool has_tcgen05 = false;  // and all else that came with Blackwell
   bool has_fp8_multimem = false;
   bool is_observed = false;  // the TPU rules were recorded on this very chip
 };

@@ -210,6 +210,11 @@ Fidelity mxu(const OpUse& use) {
 
 Fidelity tensor_core(const Chip& chip, const OpUse& use) {
   const bool fp8 = ir::bit_width(use.operand) == 8;
+  if (use.code == OpCode::plsim_tcgen05_mma) {
+    return {Label::kAssumed,
+            "No recording of tcgen05 is known; plsim follows MMA-Sim, and sums a sparse product as "
+            "it does a dense one."};
+  }
   if (use.code == OpCode::plsim_mma) {
     // Where there is wgmma, the recordings of fp8 into f32 were made with that.
     if (fp8 && use.result == ElementType::kF32 && chip.numerics.has_wgmma) {
@@ -291,6 +296,7 @@ OpUse use_of(const ir::Operation& op) {
       break;
     case OpCode::plsim_wgmma:
     case OpCode::plsim_mma:
+    case OpCode::plsim_tcgen05_mma:
       use.operand = op.operand_type(1).element;
       use.result = op.operand_type(0).element;
       break;

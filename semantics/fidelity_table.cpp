@@ -146,6 +146,7 @@ bool belongs_to(Family family, const ir::OpInfo& op) {
 bool has(const Chip& chip, const OpUse& use) {
   if (use.code == OpCode::tpu_stochastic_convert) return chip.numerics.has_stochastic_rounding;
   if (use.code == OpCode::plsim_wgmma) return chip.numerics.has_wgmma;
+  if (use.code == OpCode::plsim_tcgen05_mma) return chip.numerics.has_tcgen05;
   return use.code != OpCode::tpu_matmul || ir::is_float(use.result) ||
          chip.numerics.has_integer_matmul;
 }

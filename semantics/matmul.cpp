@@ -4,6 +4,7 @@
 
 #include "ir/errors.h"
 #include "ir/verifier_rules.h"
+#include "semantics/fp4_product.h"
 #include "semantics/host_threads.h"
 #include "semantics/matmul_operands.h"
 #include "semantics/message.h"
@@ -55,8 +56,9 @@ struct IntegerLoop {
 MatmulKernel one_thread_kernel(const Chip& chip, const MatmulSpec& spec) {
   if (spec.m < 0 || spec.n < 0 || spec.k < 0) throw BadInput("a matrix has a negative size");
   const bool is_mxu = spec.unit == MatrixUnit::kMxu;
-  if (is_mxu != chip.is_tpu() || (spec.unit == MatrixUnit::kWgmma && !chip.numerics.has_wgmma)) {
-    constexpr std::string_view kUnits[] = {"MXU", "wgmma", "mma.sync"};
+  if (is_mxu != chip.is_tpu() || (spec.unit == MatrixUnit::kWgmma && !chip.numerics.has_wgmma) ||
+      (spec.unit == MatrixUnit::kTcgen05 && !chip.numerics.has_tcgen05)) {
+    constexpr std::string_view kUnits[] = {"MXU", "wgmma", "mma.sync", "tcgen05"};
     throw Unsupported(message("{} has no {}", chip.name, kUnits[static_cast<size_t>(spec.unit)]));
   }
   if (spec.accumulator == ElementType::kI32 && is_small_integer(spec.lhs) &&
@@ -66,6 +68,7 @@ MatmulKernel one_thread_kernel(const Chip& chip, const MatmulSpec& spec) {
                                   static_cast<uint32_t*>(accumulator));
     };
   }
+  if (spec.unscaled == ElementType::kF4E2M1FN) return fp4_kernel(spec);
   if (!is_mxu) return tensor_core_kernel(chip, spec);
   if (spec.accumulator != ElementType::kF32 || !mxu_takes(spec.lhs) || !mxu_takes(spec.rhs)) {
     throw Unsupported(message("the MXU of {} does not multiply {} by {} into {}", chip.name,

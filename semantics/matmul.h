@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string_view>
 
 #include "ir/operation.h"
@@ -10,7 +11,7 @@
 
 namespace plsim::semantics {
 
-enum class MatrixUnit : uint8_t { kMxu, kWgmma, kMma };
+enum class MatrixUnit : uint8_t { kMxu, kWgmma, kMma, kTcgen05 };
 
 // The MXU's contract precision: jax.lax.Precision DEFAULT, HIGH and HIGHEST, and all nine
 // products of three bf16 pieces.
@@ -30,6 +31,8 @@ struct MatmulSpec {
   bool rhs_transposed = false;  // rhs is stored as [n, k]
   bool is_unsigned = false;     // of integer operands
   Precision precision = Precision::kBf16;
+  // Of block-scaled operands, which come as f32 with their scales applied: their type before that.
+  std::optional<ir::ElementType> unscaled;
 };
 
 // accumulator[m, n] += lhs[m, k] * rhs[k, n], all dense and row-major.

@@ -168,12 +168,19 @@ struct BlockLoop {
       auto* __restrict out = reinterpret_cast<Integers*>(units) + vector;
       for (int64_t row = 0; row < block.rows; ++row, a += block.a_stride) {
         const Floats scale = reinterpret_cast<const Floats*>(scales)[row * kVectors + vector];
-        Integers sum = {};
+        Integers sums[2] = {};
 #pragma GCC unroll 32
         for (int k = 0; k < kBlock; ++k) {
-          sum += __builtin_convertvector(a[k] * b[k * kVectors] * scale, Integers);
+          sums[k / 16] += __builtin_convertvector(a[k] * b[k * kVectors] * scale, Integers);
         }
-        out[row * kVectors] = sum;
+        if constexpr (kBlock > 16) {
+          // Sixteen products fit in 32 bits. A sum of more that might not goes to the scalar model.
+          constexpr int32_t kHalf = (1 << 30) - 1;
+          const Integers is_large =
+              (sums[0] > kHalf) | (sums[0] < -kHalf) | (sums[1] > kHalf) | (sums[1] < -kHalf);
+          sums[0] = ((sums[0] & ~is_large) + (sums[1] & ~is_large)) | (is_large & INT32_MAX);
+        }
+        out[row * kVectors] = sums[0];
       }
     }
   }

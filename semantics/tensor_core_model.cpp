@@ -57,9 +57,10 @@ TensorCoreModel tensor_core_model(const MatmulSpec& spec) {
                               ir::name(spec.rhs), ir::name(spec.accumulator)));
   }
   const bool splits = fp8 && spec.unit == MatrixUnit::kMma;
-  const bool narrow = fp8 && !splits;
+  const bool narrow = fp8 && spec.unit == MatrixUnit::kWgmma;
+  const bool takes_bytes = (fp8 && !splits) || spec.unscaled;
   return {
-      .block_size = narrow ? 32 : (tf32 ? 8 : 16),
+      .block_size = takes_bytes ? 32 : (tf32 ? 8 : 16),
       .aligned_bits = narrow ? 13 : 25,
       .result_bits = to_f16 ? 10 : (narrow ? 13 : 23),
       .lowest_exponent = to_f16 ? -21 : -133,

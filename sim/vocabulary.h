@@ -18,11 +18,16 @@ enum class Via : uint8_t {
   kWriteBack,  // the block pipeline, for an output
   kTma,
   kAsyncStore,
-  kTensorCore,
+  kTensorCore,  // wgmma
+  kTmemAccess,  // a load from tensor memory, or a store to it
+  kTcgen05Mma,
+  kTcgen05Copy,
+  kCancelAnswer,  // of try_cluster_cancel
 };
 
 // A way to memory. Accesses that take different ones may need a fence as well as an order.
-enum class Proxy : uint8_t { kAsync, kAlias, kGeneric };
+// Tensor memory passes between threads through a fence on each side of their meeting.
+enum class Proxy : uint8_t { kAsync, kAlias, kBeforeThreadSync, kGeneric, kAfterThreadSync };
 inline constexpr int kFencedProxies = static_cast<int>(Proxy::kGeneric);
 
 // All that the race checker knows of a Via.
@@ -37,6 +42,9 @@ constexpr Route route_of(Via via) {
     case Via::kMultimem:
       return {.proxy = Proxy::kAlias};
     case Via::kTma:
+    case Via::kTcgen05Mma:
+    case Via::kTcgen05Copy:
+    case Via::kCancelAnswer:
       return {.proxy = Proxy::kAsync, .reads_past_exit = true};
     case Via::kTensorCore:
       return {.proxy = Proxy::kAsync, .is_in_order = true};
@@ -46,6 +54,7 @@ constexpr Route route_of(Via via) {
     case Via::kFetch:
     case Via::kWriteBack:
     case Via::kAsyncStore:
+    case Via::kTmemAccess:
       break;
   }
   return {};
@@ -78,6 +87,8 @@ inline constexpr Origin kNotFetched = 3;
 inline constexpr Origin kOverlaid = 4;    // by another group of its RefUnion
 inline constexpr Origin kPassedIn = 5;    // by an earlier launch or lax.empty, with bits of its own
 inline constexpr Origin kOutOfRange = 6;  // computed from a value that was promised not to occur
-inline constexpr Origin kFirstTraced = 7;
+inline constexpr Origin kNoAnswer = 7;    // the indices of a try_cluster_cancel that has failed
+inline constexpr Origin kBadMetadata = 8;  // a sparse product with indices that PTX does not define
+inline constexpr Origin kFirstTraced = 9;
 
 }  // namespace plsim::sim

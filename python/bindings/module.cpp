@@ -42,6 +42,7 @@ void bind_chips(nb::module_& module) {
       .def_ro("smem_bytes", &Chip::smem_bytes)
       .def_prop_ro("torus_rank", [](const Chip& chip) { return chip.slice.torus_rank; })
       .def_prop_ro("devices_per_chip", [](const Chip& chip) { return chip.slice.devices_per_chip; })
+      .def_prop_ro("has_tcgen05", [](const Chip& chip) { return chip.numerics.has_tcgen05; })
       .def_prop_ro("is_tpu", &Chip::is_tpu);
   module.def("chip_named", &semantics::chip_named, nb::rv_policy::reference);
 }

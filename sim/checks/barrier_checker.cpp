@@ -21,7 +21,7 @@ class BarrierChecker final : public Observer {
     if (barrier.last_phase().surplus.op) report_surplus(barrier);
     for (const Barrier::Waiter& waiter : barrier.waiters_by_warp()) {
       if (waiter.phases_taken != barrier.level - 1 ||
-          barrier.last_phase().released.seen.covers(waiter.last_wait))
+          barrier.last_phase().released.has_happened(waiter.last_wait))
         continue;
       report_overtaken(barrier, waiter.site, waiter.phases_taken, false);
     }

@@ -1,12 +1,49 @@
 #include "sim/checks/ordering.h"
 
 #include <algorithm>
+#include <tuple>
 
 namespace plsim::sim {
 namespace {
 
 bool holds_in(const FenceRule& rule, const Buffer& buffer) {
   return !rule.space || rule.space == buffer.allocation.space;
+}
+
+bool are_of_one_warpgroup(const Agent& a, const Agent& b) {
+  return std::tie(a.device, a.unit, a.warpgroup) == std::tie(b.device, b.unit, b.warpgroup);
+}
+
+// PTX lets an MMA follow copies, and MMAs of its own sort, with no wait: from one lane, or with
+// both fences between two.
+bool form_a_pipeline(const PastAccess& earlier, const CurrentAccess& later) {
+  const PastAccess& now = later.access;
+  if (now.via != Via::kTcgen05Mma) return false;
+  if (earlier.via != Via::kTcgen05Copy &&
+      (earlier.via != Via::kTcgen05Mma || earlier.completion->pipeline != now.completion->pipeline))
+    return false;
+  return earlier.ends()[0].thread == now.ends()[0].thread ||
+         later.timeline.tensor_view().fenced.covers(earlier.epoch);
+}
+
+// Of two accesses to tensor memory.
+std::optional<Gap> tensor_gap(const PastAccess& earlier, const CurrentAccess& later,
+                              bool is_strict) {
+  if (form_a_pipeline(earlier, later)) return std::nullopt;
+  const PastAccess& now = later.access;
+  const bool is_own = are_of_one_warpgroup(earlier.site.agent, now.site.agent);
+  const bool is_by_hand = earlier.via == Via::kTmemAccess;
+  if (!later.timeline.knows(*earlier.completion))
+    return Gap{.is_doubtful = !is_strict && is_own && is_by_hand && now.via == earlier.via};
+  // The commit that ends an MMA or a copy stands for the first fence.
+  const Timeline::TensorView& view = later.timeline.tensor_view();
+  const Clock& visible = is_by_hand ? view.fenced : view.seen;
+  const auto any_end = [&](auto holds) { return std::ranges::any_of(earlier.ends(), holds); };
+  if (is_own || any_end([&](Epoch end) { return visible.covers(end); })) return std::nullopt;
+  const bool has_first = !is_by_hand || any_end([&](Epoch end) {
+    return later.timeline.has_fenced(Proxy::kBeforeThreadSync, end);
+  });
+  return Gap{has_first ? Proxy::kAfterThreadSync : Proxy::kBeforeThreadSync};
 }
 
 }  // namespace
@@ -46,12 +83,16 @@ bool Ordering::can_conflict(const PastAccess& earlier, const CurrentAccess& late
 std::optional<Gap> Ordering::gap_between(const PastAccess& earlier,
                                          const CurrentAccess& later) const {
   if (!can_conflict(earlier, later)) return std::nullopt;
-  static constexpr Gap kNoOrder;
   const PastAccess& now = later.access;
   if (earlier.completion) {
+    if (later.buffer.allocation.space == ir::MemorySpace::kTmem && !now.boundary)
+      return tensor_gap(earlier, later, is_strict_);
     const bool is_ordered = later.timeline.knows(*earlier.completion) ||
                             (now.completion && earlier.completion->arrives_before(*now.completion));
-    return is_ordered ? std::nullopt : std::optional(kNoOrder);
+    if (is_ordered) return std::nullopt;
+    // JAX's own Blackwell matmul exits while its last store reads SMEM.
+    return Gap{.is_doubtful =
+                   !is_strict_ && now.boundary == Boundary::kUnitExit && earlier.via == Via::kTma};
   }
   if (!later.timeline.knows(earlier.epoch)) return Gap{.is_doubtful = earlier.is_doubtful};
   const Proxy from = route_of(earlier.via).proxy, to = route_of(now.via).proxy;
@@ -66,6 +107,7 @@ std::optional<Gap> Ordering::gap_between(const PastAccess& earlier,
 }
 
 bool Ordering::may_need_fence(Via via, const Buffer& buffer) const {
+  if (buffer.allocation.space == ir::MemorySpace::kTmem) return true;
   return std::ranges::any_of(rules_, [&](const FenceRule& rule) {
     return rule.fence() == route_of(via).proxy && holds_in(rule, buffer);
   });

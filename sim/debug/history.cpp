@@ -13,7 +13,7 @@ class WriteLog final : public trace::Replay {
 
   void on_access(const Access& access) override {
     Replay::on_access(access);
-    if (!access.completion) note(access.footprint, access.kind, access.via);
+    if (!access.has_transfer()) note(access.footprint, access.kind, access.via);
   }
 
   void on_change(const Gate& gate) override {
@@ -33,7 +33,7 @@ class WriteLog final : public trace::Replay {
   void before_step(const Start& start) override {
     if (steps() == 0 && serial_ < buffers().size() && !buffers()[serial_]->semaphores.empty())
       level_ = std::to_string(buffers()[serial_]->semaphores[cell_].level);
-    landing_ = start.flight ? trace::carrier(start.flight->ends[0].via) : "";
+    landing_ = start.flight ? trace::carrier(*start.flight) : "";
     if (!start.flight) return;
     for (const trace::Flight::End& end : start.flight->ends) {
       if (end.view.buffer->serial != serial_) continue;

@@ -21,7 +21,8 @@ Site last_sender(const Gate& gate) {
 Wait wait_of(const Thread& thread) {
   using enum Wait::On;
   const Gate* gate = thread.gate();
-  if (!gate || !gate->buffer) return {gate ? kOwnUnit : kPolling};
+  if (!gate) return {kPolling};
+  if (!gate->buffer) return thread.wait_without_buffer();
   if (const Barrier* barrier = as_barrier(*gate)) {
     return {.on = kBarrier,
             .gate = cell_of(*gate),

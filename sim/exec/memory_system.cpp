@@ -47,9 +47,11 @@ void MemorySystem::check_layout(const Access& access) const {
     buffer.written_layouts.for_each(range, [&](Interval, int layout) {
       if (layout == access.view.layout) return;
       throw Unsupported(
-          fmt::format("`{}` is read through another member of its RefUnion than wrote it, "
-                      "and JAX infers the transforms of one of them; state them on both",
-                      buffer.allocation.name));
+          fmt::format("`{}` is read through another member of its RefUnion than wrote it, and {}",
+                      buffer.allocation.name,
+                      buffer.allocation.space == ir::MemorySpace::kTmem
+                          ? "one of them holds scales, or elements of less than a byte"
+                          : "JAX infers the transforms of one of them; state them on both"));
     });
   }
 }

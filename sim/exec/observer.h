@@ -18,6 +18,9 @@ struct Access {
   Footprint& footprint;
   CompletionPtr completion;
   uint64_t digest = 0;  // of the data, for a write-back whose data is all defined
+
+  // A load or store of tensor memory lasts until its wait, but its data moves at once.
+  bool has_transfer() const { return completion && via != Via::kTmemAccess; }
 };
 
 // With a semaphore or a barrier.

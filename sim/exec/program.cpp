@@ -124,6 +124,8 @@ std::string_view space_name(const Program& program, const Allocation& allocation
       return "semaphore";
     case ir::MemorySpace::kRegisters:
       return "registers";
+    case ir::MemorySpace::kTmem:
+      return "tmem";
     case ir::MemorySpace::kOther:
       break;
   }

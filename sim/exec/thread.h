@@ -61,6 +61,8 @@ class Thread : public Actor {
   const Gate* gate() const { return gate_; }
   int64_t awaited_level() const { return awaited_level_; }
   bool can_pass() const { return !gate_ || gate_->level >= awaited_level_; }
+  // What it waits for, if its gate is no element of a buffer.
+  virtual Wait wait_without_buffer() const { return {Wait::On::kOwnUnit}; }
   bool is_running() const { return frame_ != nullptr; }
 
   Run& run;

@@ -58,6 +58,7 @@ bool Execution::obey(int device, const Command& command) {
     read_mask(command.mask_in, slot() = {});
   } else if (verb == "use") {
     report_use(slot(), place_of(command), false);
+    report_empty_parts(ledger, slot(), place_of(command));
   } else if (verb == "read") {
     report_read(ledger, slot(), place_of(command));
   } else if (verb == "end") {
@@ -154,6 +155,14 @@ void Execution::report_use(ArrayPast& past, const std::optional<Place>& use, boo
     report(*culprit->launch, facts);
   });
   past.undefined = std::move(rest);
+}
+
+// It is no kernel's fault, so the last launch only lends it a place in the log.
+void Execution::report_empty_parts(const Ledger& ledger, const ArrayPast& past, const Place& use) {
+  CulpritPtr empty;
+  past.undefined.for_each(kAllElements, [&](Interval, const CulpritPtr& each) { empty = each; });
+  if (empty && ledger.legacy.self && !ledger.legacy.has_halted)
+    report(*ledger.legacy.self, UsedEmptyArray{empty->provenance.place, use});
 }
 
 void Execution::report_read(const Ledger& ledger, const ArrayPast& past, const Place& read) {

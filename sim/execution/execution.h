@@ -51,6 +51,7 @@ class Execution {
   uint16_t number_of(const CulpritPtr& culprit);
 
   void report_use(ArrayPast& past, const std::optional<Place>& use, bool only_allowed);
+  void report_empty_parts(const Ledger& ledger, const ArrayPast& past, const Place& use);
   void report_read(const Ledger& ledger, const ArrayPast& past, const Place& read);
   void report_open_dmas(const Legacy& legacy);
   template <class Facts>

@@ -2,9 +2,12 @@
 
 #include <array>
 #include <deque>
+#include <map>
 #include <memory>
+#include <optional>
 
 #include "sim/gpu/commit_groups.h"
+#include "sim/gpu/named_barriers.h"
 #include "sim/gpu/registers.h"
 
 namespace plsim::sim::gpu {
@@ -30,6 +33,10 @@ class GpuThread final : public Thread {
   std::shared_ptr<Cluster> hold_cluster() const;
   // A warpgroup's TMA stores are issued by its first lane, which is in its first warp.
   CommitGroups& store_groups() { return parent && agent.warp == 0 ? parent->stores_ : stores_; }
+  // The same lane issues its tcgen05 MMAs and copies. These count as a thread of their own, whose
+  // epochs a commit releases.
+  Timeline& tensor_timeline();
+  Wait wait_without_buffer() const override;
 
   Block& block;
   GpuThread* const parent;  // of a warp
@@ -40,11 +47,16 @@ class GpuThread final : public Thread {
   std::deque<Transfer*> tensor_queue;  // the tensor cores run one thread's wgmmas in order
   Knowledge last_release_fence;
   int64_t block_meetings = 0;
+  std::array<CompletionPtr, 2> open_tmem_accesses;   // loads and stores that no wait has covered
+  std::map<const Barrier*, int64_t> warps_arrived;   // of arrivals that some warps have yet to make
+  std::optional<NamedBarrier::Round> awaited_round;  // of a named barrier
+  Site failed_cancel;
 
  private:
   void on_exit() override;
 
   CommitGroups stores_;
+  std::optional<Timeline> tensor_timeline_;
 };
 
 // Every thread of a GPU's engine is one.
@@ -61,6 +73,7 @@ struct Block {
   RegisterRequests register_requests;
   Knowledge exited;
   int running = 0;
+  std::map<int64_t, NamedBarrier> named_barriers;
 };
 
 // Blocks that become resident together, and can reach each other's SMEM.
@@ -72,6 +85,8 @@ struct Cluster : std::enable_shared_from_this<Cluster> {
   GpuEngine& engine;
   int device;
   std::deque<Block> blocks;
+  // tcgen05 ops land in the order of their issue, which is one that every pipeline allows.
+  std::deque<Transfer*> tensor_queue;
   int running = 0;
 };
 

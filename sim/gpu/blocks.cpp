@@ -34,13 +34,16 @@ Allocation& allocation_of(Program& program, const ir::Operation& op, Owner owner
   return program.allocate(name, op.result_type(), owner, &op);
 }
 
-// Whether JAX gives two allocations of a block the same SMEM, barriers or semaphores.
+// Whether JAX gives two allocations of a block the same SMEM, TMEM, barriers or semaphores.
 bool share_memory(const Allocation& a, const Allocation& b) {
+  if (a.space != b.space) return false;
   if (a.type.element != b.type.element &&
       !(ir::is_number(a.type.element) && ir::is_number(b.type.element)))
     return false;
   const auto extent = [&](const Allocation& x) {
     const int64_t begin = x.op->int_or("offset", 0);
+    if (x.space == ir::MemorySpace::kTmem)
+      return Interval{begin, advance(begin, 1, x.op->int_or("columns", 1))};
     const ir::ElementType element = x.type.element;
     const int64_t size = element == ir::ElementType::kBarrier ? 1
                          : ir::is_semaphore(element)          ? x.type.count()
@@ -89,6 +92,7 @@ void plsim_alloc(WarpgroupBinder& b, const ir::Operation& op) {
                                               : Owner::kThread;
   ir::require(owner == Owner::kUnit || (owner == Owner::kDevice) == ir::is_semaphore(type.element),
               "only semaphores belong to a device, and they cannot belong to a thread");
+  if (type.space() == ir::MemorySpace::kTmem) require_blackwell(b);
   Allocation& allocation = allocation_of(b.program(), op, owner);
   allocation.outlives_launch = op.int_or("persistent", 0) != 0;
   allocation.is_read_side_by_side = owner == Owner::kUnit;
@@ -190,6 +194,7 @@ void plsim_warps(WarpgroupBinder& b, const ir::Operation& op) {
         parent.warps.push_back(std::make_unique<GpuThread>(t.run, parent.block, agent, &parent));
       GpuThread& warp = *parent.warps[index];
       warp.timeline.acquire(before);
+      warp.timeline.share_tensor_view(t.timeline);
       warp.start(body);
       for (const Slot& slot : captured) warp.assign(slot, t, slot);
     }

@@ -1,3 +1,4 @@
+#include "ir/verifier_rules.h"
 #include "sim/gpu/block.h"
 #include "sim/gpu/ops.h"
 
@@ -110,13 +111,28 @@ struct TmaLoad {
     const CompletionPtr done = new Completion;
     run.memory.announce(t, from, AccessKind::kRead, Via::kTma, reach, done);
     run.memory.announce(t, to, AccessKind::kWrite, Via::kTma, Reach::kInBounds, done);
-    run.actors.start_transfer(t, [from, to, done, fill = fill, site = t.site(), &run, &counter,
-                                  held = self(t).hold_cluster()] {
+    // The thread's own arrival tells its own barrier more than this.
+    const Knowledge issuer = axes.empty() ? Knowledge() : t.timeline.release();
+    run.actors.start_transfer(t, [from, to, done, issuer, fill = fill, site = t.site(), &run,
+                                  &counter, held = self(t).hold_cluster()] {
       run.memory.copy(site, from, to, fill);
-      note_progress(run, site, counter, counter.deliver(to.packed_bytes(), done));
+      note_progress(run, site, counter, counter.deliver(to.packed_bytes(), done, issuer));
     });
   }
 };
+
+// The rows of a scatter are stores of their own, so one that is listed twice races with itself.
+void announce_repeated_rows(Thread& t, View to) {
+  std::vector<int64_t> rows = *to.taken, repeated;
+  std::ranges::sort(rows);
+  for (size_t i = 1; i < rows.size(); ++i) {
+    if (rows[i] == rows[i - 1]) repeated.push_back(rows[i]);
+  }
+  if (repeated.empty()) return;
+  to.axes[0].size = std::ssize(repeated);
+  to.taken = std::make_shared<const std::vector<int64_t>>(std::move(repeated));
+  t.run.memory.announce(t, to, AccessKind::kWrite, Via::kTma, Reach::kAnywhere, new Completion);
+}
 
 // Every warp of a warpgroup executes a commit or a wait, each for the stores that it issued.
 CommitGroups* store_groups_of(Thread& t, size_t warp) {
@@ -125,6 +141,24 @@ CommitGroups* store_groups_of(Thread& t, size_t warp) {
 }
 
 }  // namespace
+
+// gmem.at[rows], for a TMA copy. The indices have no sign.
+void plsim_take(WarpgroupBinder& b, const ir::Operation& op) {
+  require_blackwell(b);
+  ir::Type taken = op.operand_type(0);
+  ir::require(taken.rank() == 2 && op.operand_type(1).rank() == 1, "takes rows of a matrix");
+  taken.shape[0] = op.operand_type(1).count();
+  ir::require(taken == op.result_type(), "wrong result type");
+  ir::walk(b.program().kernel, [&](const ir::Operation& user) {
+    ir::require(std::ranges::count(user.operands, op.results[0].get()) == 0 ||
+                    user.code == ir::OpCode::plsim_tma_store ||
+                    (user.code == ir::OpCode::plsim_tma_load && !user.find("collective")),
+                "only a plain TMA copy can use it");
+  });
+  b.emit([&op, source = b.operand(0), rows = b.operand(1), result = b.result()](Thread& t) {
+    (t.ref(result) = t.ref(source)).take(indices_of(t, rows, nullptr), &op);
+  });
+}
 
 // plgpu.copy_gmem_to_smem: arrives at the barrier, whose phase lasts until the data has landed.
 void plsim_tma_load(WarpgroupBinder& b, const ir::Operation& op) {
@@ -148,6 +182,7 @@ void plsim_tma_store(WarpgroupBinder& b, const ir::Operation& op) {
       const CompletionPtr read = new Completion;
       const CompletionPtr written = new Completion;
       run.memory.announce(t, from, AccessKind::kRead, Via::kTma, Reach::kInBounds, read);
+      if (to.taken) announce_repeated_rows(t, to);
       run.memory.announce(
           t, to, reduction ? AccessKind::kAtomic : AccessKind::kWrite, Via::kTma, Reach::kAnywhere,
           written,

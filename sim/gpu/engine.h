@@ -11,17 +11,21 @@ namespace plsim::sim::gpu {
 class GpuEngine final : public Engine {
  public:
   GpuEngine(Run& run, const Kernel& kernel, uint8_t part)
-      : run_(run), kernel_(kernel), part_(part) {}
+      : kernel(kernel), run_(run), part_(part) {}
 
   void start() override;
   void finish() override;
   Buffer& unit_buffer(const Allocation& allocation, int device, int unit) override;
   std::string describe(const Agent& agent) const override;
-  ir::Shape grid_index(const Agent& agent) const override { return kernel_.grid_index(agent.unit); }
+  ir::Shape grid_index(const Agent& agent) const override { return kernel.grid_index(agent.unit); }
   void explain(Deadlock& deadlock) const override;
 
   // Makes room for another cluster.
   void retire(Cluster& cluster);
+  // The number of a cluster that has not started, and now never will; or none.
+  std::optional<int64_t> cancel_cluster(int device);
+
+  const Kernel& kernel;
 
  private:
   // Makes one device's clusters resident, one at each turn, while there is room.
@@ -42,7 +46,6 @@ class GpuEngine final : public Engine {
   void for_each_barrier_semaphore(Visit visit);
 
   Run& run_;
-  const Kernel& kernel_;
   const uint8_t part_;
   std::deque<Dispatcher> dispatchers_;
   std::shared_ptr<Cluster> retired_;  // until its last thread's turn is over

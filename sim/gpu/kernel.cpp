@@ -15,6 +15,7 @@ constexpr int64_t kMaxWarpgroupsPerSm = 16;
 constexpr int64_t kMaxWarpgroupsPerBlock = 8;
 constexpr int64_t kMaxClusterSize = 16;
 constexpr int64_t kReservedSmemPerBlock = 1024;
+constexpr int64_t kTmemColumns = 512;
 
 constexpr int64_t kMaxGridYOrZ = 65535;
 
@@ -35,8 +36,8 @@ ir::Shape read_extent(const ir::Operation& function, std::string_view name, int6
   int64_t count = 1;
   for (int64_t size : shape) {
     if (size < 1 || size > limit / count) {
-      throw BadInput(std::string(name) + " must have between 1 and " + std::to_string(limit) +
-                     " blocks");
+      throw BadInput(fmt::format("a {} must have between 1 and {} blocks",
+                                 name.substr(name.find('.') + 1), limit));
     }
     count *= size;
   }
@@ -63,7 +64,11 @@ void check_grid_limits(const ir::Shape& grid, const ir::Shape& cluster) {
 Kernel::Kernel(Program& program)
     : grid(read_extent(program.kernel, "plsim.grid", INT32_MAX / kMaxClusterSize)),
       cluster(read_extent(program.kernel, "plsim.cluster", kMaxClusterSize)),
-      collective_id(program.kernel.int_or("plsim.collective_id", 0)) {
+      collective_id(program.kernel.int_or("plsim.collective_id", 0)),
+      cluster_meets_at_exit(program.kernel.int_or("plsim.collective_tmem", 0) != 0) {
+  ir::walk(program.kernel, [&](const ir::Operation& op) {
+    cancels_clusters |= op.code == ir::OpCode::plsim_try_cluster_cancel;
+  });
   check_grid_limits(grid, cluster);
   const int64_t threads = program.kernel.int_or("plsim.warpgroups", 1);
   ir::require(threads >= 1 && threads <= kMaxWarpgroupsPerBlock, "a block has 1 to 8 warpgroups");
@@ -71,9 +76,11 @@ Kernel::Kernel(Program& program)
   const int64_t smem = program.kernel.int_or("plsim.smem_bytes", 0);
   ir::require(smem >= 0 && smem <= program.chip.smem_bytes,
               "the block needs more SMEM than the chip has");
+  const int64_t columns = program.kernel.int_or("plsim.tmem_columns", 1);
+  ir::require(columns >= 1 && columns <= kTmemColumns, "a block has up to 512 columns of TMEM");
   // Registers are unknown until ptxas has run, so this is the most that could be resident.
   const int64_t per_sm = std::min(
-      {kMaxBlocksPerSm, kMaxWarpgroupsPerSm / warpgroups,
+      {kMaxBlocksPerSm, kMaxWarpgroupsPerSm / warpgroups, kTmemColumns / columns,
        (program.chip.smem_bytes + kReservedSmemPerBlock) / (smem + kReservedSmemPerBlock)});
   resident_clusters = program.chip.cores * per_sm / cluster_size();
 
@@ -116,6 +123,11 @@ ir::Shape cluster_axes(const Kernel& kernel, const ir::Attribute& list) {
   for (int64_t axis : axes)
     ir::require(static_cast<size_t>(axis) < kernel.cluster.size(), "the cluster has no such axis");
   return axes;
+}
+
+void require_blackwell(const Binder& b) {
+  if (!b.chip().numerics.has_tcgen05)
+    throw BadInput(fmt::format("it needs Blackwell, and the chip is {}", b.chip().name));
 }
 
 void compile(Program& program) {

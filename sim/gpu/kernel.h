@@ -22,6 +22,8 @@ struct Kernel {
   int warpgroups = 1;
   int64_t resident_clusters = 0;  // the most that one device holds at once
   int64_t collective_id = 0;
+  bool cluster_meets_at_exit = false;  // to free the tensor memory of its pairs
+  bool cancels_clusters = false;
 };
 
 // Reads the kernel, binds its ops and gives the program its engine.

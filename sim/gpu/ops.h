@@ -24,6 +24,9 @@ class WarpgroupBinder final : public Binder {
 // Checks a list of the cluster's axes.
 ir::Shape cluster_axes(const Kernel& kernel, const ir::Attribute& list);
 
+// Throws BadInput for an earlier chip.
+void require_blackwell(const Binder& b);
+
 // The same place in the memory of `device`.
 View on_device(Run& run, const View& view, int device);
 // The buffer that a ref names, on this device or on a peer.
@@ -38,7 +41,12 @@ void for_each_copy(Thread& thread, const View& view, Visit visit) {
   }
 }
 
+// The elements of an integer vector, as addresses; only those of a mask, if one is given.
+std::vector<int64_t> indices_of(const Thread& thread, const Slot& slot, const std::byte* mask);
+
 Barrier& barrier_at(Thread& thread, const View& view);
+// Releases all that the thread has done to the open phase, in each block that the barrier reaches.
+void arrive(Thread& thread, const Kernel& kernel, const View& barrier);
 // Tells the scheduler and the observers of an arrival or delivery.
 void note_progress(Run& run, const Site& site, Barrier& barrier, bool completed_phase);
 

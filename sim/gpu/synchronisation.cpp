@@ -19,6 +19,7 @@ std::set<int> blocks_reached(const Kernel& kernel, const Allocation& barriers, i
       for (int peer : kernel.blocks_along(block, cluster_axes(kernel, group))) blocks.insert(peer);
     }
   }
+  if (barriers.op->int_or("leader", 0) != 0) return {*blocks.begin()};
   return blocks;
 }
 
@@ -68,18 +69,33 @@ void plsim_semaphore_wait(WarpgroupBinder& b, const ir::Operation& op) {
   });
 }
 
-// plgpu.barrier_arrive: releases all that the thread has done to the open phase.
+void arrive(Thread& t, const Kernel& kernel, const View& view) {
+  ++t.run.tally.counters.signals;
+  const Knowledge& released = t.timeline.release();
+  for (int block : blocks_reached(kernel, view.buffer->allocation, view.buffer->unit)) {
+    Barrier& barrier = barrier_at(t, t.run.buffers.moved(view, t.agent.device, block));
+    note_progress(t.run, t.site(), barrier, barrier.arrive(t.site(), released));
+  }
+}
+
+// plgpu.barrier_arrive.
 void plsim_barrier_arrive(WarpgroupBinder& b, const ir::Operation&) {
-  const Kernel& kernel = *b.kernel;
-  b.emit([&kernel, ref = b.operand(0)](Thread& t) {
+  b.emit([&kernel = *b.kernel, ref = b.operand(0)](Thread& t) {
     if (!t.await_turn()) return Flow::kPause;
-    ++t.run.tally.counters.signals;
-    const View& view = t.ref(ref);
-    const Knowledge& released = t.timeline.release();
-    for (int block : blocks_reached(kernel, view.buffer->allocation, view.buffer->unit)) {
-      Barrier& barrier = barrier_at(t, t.run.buffers.moved(view, t.agent.device, block));
-      note_progress(t.run, t.site(), barrier, barrier.arrive(t.site(), released));
-    }
+    arrive(t, kernel, t.ref(ref));
+    return Flow::kNext;
+  });
+}
+
+// The same in a branch that only some warps take: it counts once all four have made it.
+void plsim_arrive_in_part(WarpgroupBinder& b, const ir::Operation&) {
+  b.emit([&kernel = *b.kernel, ref = b.operand(0), count = b.operand(1)](Thread& t) {
+    if (!t.await_turn()) return Flow::kPause;
+    int64_t& warps = self(t).warps_arrived[&barrier_at(t, t.ref(ref))];
+    warps += t.checked_index(t.integer(count, "which warps arrive"), kWarps + 1, "warp count");
+    if (warps < kWarps) return Flow::kNext;
+    warps -= kWarps;
+    arrive(t, kernel, t.ref(ref));
     return Flow::kNext;
   });
 }

@@ -89,9 +89,20 @@ void tpu_annotate(Binder& b, const ir::Operation& op) {
 }
 
 void plsim_alias(Binder& b, const ir::Operation& op) {
-  derive(b, [&type = op.result_type(), offset = op.at("offset").as_int(),
-             layout = op.at("layout").as_int()](Thread&, View& view) {
+  const ir::Type& type = op.result_type();
+  const int64_t offset = op.at("offset").as_int();
+  // In bytes, of a member that is not row-major.
+  const ir::Shape strides = op.find("strides") ? op.at("strides").as_ints() : ir::Shape();
+  int64_t room = op.operand_type(0).bytes() - offset - ir::storage_bytes(type.element);
+  for (size_t d = 0; d < strides.size(); ++d) {
+    ir::require(strides.size() == type.rank() && strides[d] > 0 && type.shape[d] > 0 &&
+                    type.shape[d] - 1 <= room / strides[d],
+                "the member is outside the union");
+    room -= (type.shape[d] - 1) * strides[d];
+  }
+  derive(b, [=, &type, layout = op.at("layout").as_int()](Thread&, View& view) {
     view.reinterpret(type, offset);
+    for (size_t d = 0; d < strides.size(); ++d) view.axes[d].stride = strides[d];
     view.layout = static_cast<int>(layout);
   });
 }

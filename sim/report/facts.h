@@ -26,7 +26,14 @@ struct Elements {
 
 // What a thread is blocked on.
 struct Wait {
-  enum class On : uint8_t { kPolling, kOwnUnit, kSemaphore, kDmaSemaphore, kBarrier };
+  enum class On : uint8_t {
+    kPolling,
+    kOwnUnit,
+    kSemaphore,
+    kDmaSemaphore,
+    kBarrier,
+    kNamedBarrier
+  };
 
   On on;
   Cell gate;
@@ -405,6 +412,34 @@ struct SurplusArrival {
   Place last_expected, surplus;
 };
 
+struct MisusedNamedBarrier {
+  enum class Fault : uint8_t { kOtherCount, kTooManyLanes, kUnordered, kReserved };
+
+  static constexpr Kind kKind = Kind::kBarrierMisuse;
+  Severity severity() const {
+    return fault == Fault::kReserved ? Severity::kWarning : Severity::kError;
+  }
+
+  Fault fault;
+  int64_t id, count;
+  std::optional<Place> earlier;
+  Place arrival;
+};
+
+struct UsedEmptyArray {
+  static constexpr Kind kKind = Kind::kUninitialized;
+  static Severity severity() { return Severity::kWarning; }
+
+  Place empty, use;
+};
+
+struct MisusedCancel {
+  static constexpr Kind kKind = Kind::kBarrierMisuse;
+
+  std::optional<Place> failure;  // that the thread has seen; if none, a block has exited
+  Place request;
+};
+
 struct PhaseNotAwaited {
   static constexpr Kind kKind = Kind::kBarrierMisuse;
   Severity severity() const { return is_reused ? Severity::kError : Severity::kWarning; }
@@ -476,5 +511,8 @@ Wording word(const MemoryExceeded& excess);
 Wording word(const BlockRevisit& revisit);
 Wording word(const ReadThroughAlias& read);
 Wording word(const FailedCheck& check);
+Wording word(const MisusedNamedBarrier& misuse);
+Wording word(const MisusedCancel& misuse);
+Wording word(const UsedEmptyArray& use);
 
 }  // namespace plsim::sim

@@ -46,6 +46,14 @@ std::string action(const Race::Party& party, const std::string& name) {
       return starts("an asynchronous store");
     case Via::kTensorCore:
       return starts("a wgmma");
+    case Via::kTmemAccess:
+      return fmt::format("starts {} `{}`", is_read ? "a load from" : "a store to", name);
+    case Via::kTcgen05Mma:
+      return starts("a tcgen05 MMA");
+    case Via::kTcgen05Copy:
+      return starts("a copy to TMEM");
+    case Via::kCancelAnswer:
+      return starts("a try_cluster_cancel");
   }
   return fmt::format("{} `{}`", verb, name);
 }
@@ -58,21 +66,34 @@ bool are_atomics(const Race& race) {
   return race.earlier.kind == AccessKind::kAtomic && race.later.kind == AccessKind::kAtomic;
 }
 
+bool lacks_tensor_fence(const Race& race) {
+  return race.missing_fence == Proxy::kBeforeThreadSync ||
+         race.missing_fence == Proxy::kAfterThreadSync;
+}
+
+bool exits_before_peer(const Race& race) {
+  return race.earlier.boundary == Boundary::kUnitExit ||
+         (race.later.boundary == Boundary::kUnitExit &&
+          !route_of(race.earlier.via).reads_past_exit);
+}
+
 std::string headline(const Race& race) {
   const std::string memory = text_of(race.elements);
+  if (lacks_tensor_fence(race))
+    return fmt::format("{} passes between threads with no tcgen05 fence", memory);
   if (race.missing_fence) return "no proxy fence separates two accesses to " + memory;
   if (are_atomics(race)) return fmt::format("an update of {} can be lost", memory);
   if (race.earlier.boundary == Boundary::kEarlierLaunch)
     return fmt::format("an access to {} can overlap an earlier launch", memory);
-  if (race.earlier.boundary == Boundary::kUnitExit ||
-      (race.later.boundary == Boundary::kUnitExit && race.earlier.via != Via::kTma))
+  if (exits_before_peer(race))
     return fmt::format("a block may exit before a peer in its cluster has reached {}", memory);
   if (race.earlier.boundary)
     return fmt::format("a peer reaches {}, which may not have entered the kernel", memory);
   if (race.later.boundary == Boundary::kLaunchExit)
     return fmt::format("a peer reaches {}, which may have left the kernel", memory);
   if (race.later.boundary == Boundary::kUnitExit)
-    return "a block exits while a copy may still be reading " + memory;
+    return fmt::format("a block exits while {} may still be reading {}",
+                       race.earlier.via == Via::kTcgen05Mma ? "an MMA" : "a copy", memory);
   if (race.later.boundary)
     return fmt::format("{} may still be in use when its memory is given up", memory);
   return "nothing orders two accesses to " + memory;
@@ -81,6 +102,11 @@ std::string headline(const Race& race) {
 const char* how_to_wait(const Race::Party& access, bool in_smem) {
   if (access.via == Via::kTensorCore)
     return "call plgpu.wgmma_wait, or read the accumulator, before the second access";
+  if (access.via == Via::kTmemAccess) {
+    return access.kind == AccessKind::kRead
+               ? "call plgpu.wait_load_tmem() after the load; using its value does not end it"
+               : "call plgpu.commit_tmem() after the store";
+  }
   if (access.via == Via::kDma) return "wait for the DMA before the second access";
   if (access.via == Via::kFetch || access.via == Via::kWriteBack) {
     return "the pipeline overlaps its copies with the neighbouring steps: let no two of those "
@@ -139,7 +165,30 @@ Explanation explain_overlap(const Race& race) {
           "call plgpu.griddepcontrol_wait() before the access"};
 }
 
+std::optional<Explanation> explain_tensor_memory(const Race& race) {
+  if (lacks_tensor_fence(race)) {
+    return Explanation{
+        race.missing_fence == Proxy::kBeforeThreadSync
+            ? "a plain barrier orders no access to tensor memory: the first thread needs "
+              "tcgen05.fence::before_thread_sync after its wait, and before it arrives"
+            : "a plain barrier orders no access to tensor memory: the second thread needs "
+              "tcgen05.fence::after_thread_sync after it has waited",
+        "give the barrier between them orders_tensor_core=True, which emits both fences"};
+  }
+  if (race.earlier.via != Via::kTcgen05Mma && race.earlier.via != Via::kTcgen05Copy)
+    return std::nullopt;
+  return Explanation{
+      race.later.via == Via::kTcgen05Mma
+          ? "an MMA needs no wait only for its own thread's copies, and for its MMAs with the same "
+            "accumulator, shape and kind"
+          : "an MMA or a copy to TMEM runs until the barrier of a later commit by its thread "
+            "completes, and no wait for that comes before the second access",
+      "pass a barrier to tcgen05_mma, or call tcgen05_commit_arrive, and wait for it first"};
+}
+
 Explanation explain(const Race& race) {
+  if (const std::optional<Explanation> explanation = explain_tensor_memory(race))
+    return *explanation;
   if (race.missing_fence == Proxy::kAsync && race.earlier.kind == AccessKind::kRead) {
     return {
         "JAX's reference asks for a fence between a read of SMEM and a copy over it; some of its "
@@ -165,8 +214,7 @@ Explanation explain(const Race& race) {
         "give each device a place of its own, or let them take turns with a semaphore"};
   }
   if (race.earlier.boundary == Boundary::kEarlierLaunch) return explain_overlap(race);
-  if (race.earlier.boundary == Boundary::kUnitExit ||
-      (race.later.boundary == Boundary::kUnitExit && race.earlier.via != Via::kTma)) {
+  if (exits_before_peer(race)) {
     return {"a block's SMEM goes when it exits, and Mosaic GPU ends a cluster with no barrier",
             "arrive at a ClusterBarrier after the access, and wait for it before the end"};
   }
@@ -185,6 +233,12 @@ Explanation explain(const Race& race) {
   if (race.narrow_wait) {
     return {"a wait with that scope acquires nothing from another device",
             "wait with memory_scope=\"sys\"", true};
+  }
+  if (race.later.via == Via::kTcgen05Mma &&
+      race.earlier.place.agent.unit != race.later.place.agent.unit) {
+    return {"the first block of a pair issues the MMA of both, and has not heard from the other",
+            "have both blocks arrive at a ClusterBarrier with orders_tensor_core=True, and wait "
+            "for it before the MMA"};
   }
   if (race.later.boundary == Boundary::kLaunchExit) {
     return {"nothing holds a device in the kernel until its peers are done with its memory",
@@ -215,6 +269,16 @@ Wording word(const Race& race) {
   if (race.has_same_bits) {
     wording.notes.emplace_back(
         "both wrote the same bits, so the result does not depend on their order");
+  }
+  if (race.is_doubtful && race.earlier.via == Via::kTmemAccess) {
+    wording.notes.emplace_back(
+        "JAX's docs ask for the wait, but PTX 9.5 is reported to order one warp's loads and "
+        "stores");
+  }
+  if (race.is_doubtful && race.later.boundary == Boundary::kUnitExit) {
+    wording.notes.emplace_back(
+        "nothing says whether the chip waits for the copy; JAX's Blackwell matmul ends in this "
+        "way");
   }
   if (race.is_doubtful && race.earlier.boundary && is_across_devices(race))
     wording.notes.emplace_back(kUnseenOrder);

@@ -52,6 +52,16 @@ Wording with_source(Wording wording, const std::optional<UndefinedRead>& source)
     wording.help = "leave full_range on, or discard those elements with jnp.where";
     return wording;
   }
+  if (source->cause == kNoAnswer) {
+    wording.places.push_back({source->read, "gets no cluster, since none was left to take"});
+    wording.help = "use the indices only if the flag that comes with them is true";
+    return wording;
+  }
+  if (source->cause == kBadMetadata) {
+    wording.places.push_back({source->read, "multiplies with sparse metadata that is not defined"});
+    wording.help = "give each pair of indices in rising order";
+    return wording;
+  }
   const Cause cause = words_for(source->cause);
   wording.places.push_back(
       {source->read, fmt::format("reads {}`{}`, which {}", source->is_outside ? "a part of " : "",
@@ -76,7 +86,7 @@ Wording word(const UndefinedOutput& output) {
     wording.places = {{*output.never_written_by, "never writes them"}};
     wording.help =
         "write every element of the output, alias it to an input that holds the rest, or cut the "
-        "rest off within the same jax.jit";
+        "rest off within the same jax.jit, before any op that mixes elements, such as a product";
   }
   wording = with_provenance(with_source(std::move(wording), output.source), output.provenance);
   if (output.use)
@@ -107,6 +117,12 @@ Wording word(const FalsePromise& promise) {
                               "chip gives wrong data"},
           .help = is_size ? "round the size up to a multiple"
                           : "round the value down to a multiple, or promise less"};
+}
+
+Wording word(const UsedEmptyArray& use) {
+  return {.message = "the program around it uses a part of an empty array that nothing has filled",
+          .places = {{use.empty, "makes the array"}, {use.use, "uses it, or returns it"}},
+          .help = "fill all of it, cut the rest off, or start from jnp.zeros"};
 }
 
 Wording word(const FailedCheck& check) {

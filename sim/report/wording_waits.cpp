@@ -18,6 +18,10 @@ std::string amount_text(int64_t amount, bool counts_bytes) {
 std::string text_of(const Wait& wait) {
   if (wait.on == Wait::On::kPolling) return "polls a state that cannot change";
   if (wait.on == Wait::On::kOwnUnit) return "waits for the other threads of its block";
+  if (wait.on == Wait::On::kNamedBarrier) {
+    return fmt::format("waits at named barrier {}, which has {} of {} lanes", wait.wanted,
+                       wait.held, wait.expected_arrivals);
+  }
   if (wait.on == Wait::On::kBarrier) {
     return fmt::format("waits for phase {} of `{}`, which has {} of {} arrivals", wait.wanted,
                        text_of(wait.gate), wait.held, wait.expected_arrivals) +
@@ -152,6 +156,46 @@ Wording word(const SurplusArrival& arrival) {
                  {arrival.surplus, "arrives before the phase has completed"}},
       .notes = {"each copy counts as an arrival, and the phase lasts until its data has landed"},
       .help = "count every copy in num_arrivals, or wait for the phase first"};
+}
+
+Wording word(const MisusedNamedBarrier& misuse) {
+  Wording wording{.message = fmt::format("named barrier {} ", misuse.id)};
+  if (misuse.earlier) wording.places.push_back({*misuse.earlier, "arrives"});
+  wording.places.push_back({misuse.arrival, fmt::format("arrives, for {} lanes", misuse.count)});
+  switch (misuse.fault) {
+    case MisusedNamedBarrier::Fault::kOtherCount:
+      wording.message += "is given two counts in one round";
+      wording.help = "give every arrival the same number of lanes";
+      break;
+    case MisusedNamedBarrier::Fault::kTooManyLanes:
+      wording.message += "gets more lanes than it counts";
+      wording.help = "count 128 lanes for each warpgroup that takes part, and 32 for each warp";
+      break;
+    case MisusedNamedBarrier::Fault::kUnordered:
+      wording.message += "can count an arrival for its next round in this one";
+      wording.help = "arrive again only after a wait that shows the round to be over";
+      break;
+    case MisusedNamedBarrier::Fault::kReserved:
+      wording.message += "is one that Mosaic GPU uses itself";
+      wording.notes = {
+          "0 is the block's, and warpgroup i has i + 1; that clashes only if both are "
+          "in use at once, which plsim does not see"};
+      wording.help = "take a number above that of the warpgroups";
+      break;
+  }
+  return wording;
+}
+
+Wording word(const MisusedCancel& misuse) {
+  Wording wording{.message = misuse.failure
+                                 ? "try_cluster_cancel is called after a request has failed"
+                                 : "try_cluster_cancel is called after a block of the cluster has "
+                                   "exited",
+                  .notes = {"PTX leaves such a request undefined"},
+                  .help = "have every block await every answer, and stop at the first failure"};
+  if (misuse.failure) wording.places.push_back({*misuse.failure, "sees the failure"});
+  wording.places.push_back({misuse.request, "asks again"});
+  return wording;
 }
 
 Wording word(const PhaseNotAwaited& phase) {

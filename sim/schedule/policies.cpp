@@ -13,7 +13,7 @@ class Seeded : public Scheduler {
   // Hardware starts blocks in order, and kernels that chain through them are common. So only the
   // priority policy, which a run with one schedule never gets by default, tries another order.
   size_t choose(Choice choice, size_t options) override {
-    return choice == Choice::kNextBlock ? 0 : below(options);
+    return choice == Choice::kNextBlock || choice == Choice::kEarlySteal ? 0 : below(options);
   }
 
  protected:

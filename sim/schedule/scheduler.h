@@ -47,9 +47,10 @@ struct Ready {
 
 // Option 0 of each is what hardware usually does.
 enum class Choice : uint8_t {
-  kStaleness,  // how many changes old the count of a semaphore_read is
-  kCoreOrder,  // which core takes the first half of a parallel grid dimension
-  kNextBlock,  // whether the first or the last waiting block becomes resident
+  kStaleness,   // how many changes old the count of a semaphore_read is
+  kCoreOrder,   // which core takes the first half of a parallel grid dimension
+  kNextBlock,   // whether the first or the last waiting block becomes resident, or is taken over
+  kEarlySteal,  // whether a cluster that has room to start is taken over all the same
 };
 
 // Every choice that the hardware leaves open goes through here.

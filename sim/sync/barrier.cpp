@@ -23,8 +23,10 @@ bool Barrier::arrive(const Site& site, const Knowledge& released, int64_t announ
   return complete_if_due();
 }
 
-bool Barrier::deliver(int64_t bytes, const CompletionPtr& copy) {
+bool Barrier::deliver(int64_t bytes, const CompletionPtr& copy, const Knowledge& issuer) {
   bytes_due_ -= bytes;
+  open_.released.implied.join(issuer.seen);
+  open_.released.implied.join(issuer.implied);
   open_.copies.push_back(copy);
   return complete_if_due();
 }

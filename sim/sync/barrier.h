@@ -31,7 +31,8 @@ class Barrier : public Gate {
   // These two return whether the phase completed. A copy announces its bytes when it arrives, and
   // the phase stays open until they have been delivered.
   bool arrive(const Site& site, const Knowledge& released, int64_t announced_bytes = 0);
-  bool deliver(int64_t bytes, const CompletionPtr& copy);
+  // `issuer` is what the thread that started the copy knew.
+  bool deliver(int64_t bytes, const CompletionPtr& copy, const Knowledge& issuer = {});
 
   int64_t phases_taken(const Agent& agent) const;
   // Needs level > phases_taken(site.agent).

@@ -134,6 +134,7 @@ void Clock::join(const Clock& other) {
 
 void Knowledge::join(const Knowledge& other) {
   seen.join(other.seen);
+  implied.join(other.implied);
   for (size_t i = 0; i < fenced.size(); ++i) fenced[i].join(other.fenced[i]);
 }
 
@@ -151,6 +152,21 @@ bool Timeline::knows(const Clock& epochs) const {
   Clock known = knowledge_.seen;
   known.raise(now_);
   return known.covers(epochs);
+}
+
+void Timeline::fence(Proxy proxy) {
+  release();
+  if (proxy != Proxy::kAfterThreadSync) {
+    knowledge_.fenced[static_cast<size_t>(proxy)] = knowledge_.seen;
+    return;
+  }
+  tensor_view_ = {knowledge_.seen,
+                  knowledge_.fenced[static_cast<size_t>(Proxy::kBeforeThreadSync)]};
+}
+
+void Timeline::share_tensor_view(const Timeline& other) {
+  tensor_view_.seen.join(other.tensor_view_.seen);
+  tensor_view_.fenced.join(other.tensor_view_.fenced);
 }
 
 const Knowledge& Timeline::release() {

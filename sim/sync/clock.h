@@ -42,6 +42,10 @@ class Clock {
 struct Knowledge {
   Clock seen;
   std::array<Clock, kFencedProxies> fenced;
+  // Has happened too, since a copy cannot land before it is issued; but its writes may not show.
+  Clock implied;
+
+  bool has_happened(Epoch epoch) const { return seen.covers(epoch) || implied.covers(epoch); }
 
   void join(const Knowledge& other);
   bool covers(const Knowledge& other) const;
@@ -54,6 +58,8 @@ struct Completion : Counted<Completion> {
   NearMiss near_miss = NearMiss::kNone;
   bool outlives_launch = false;  // a later launch is to wait for it
   bool is_revocable = false;     // a transfer that starts later can take back its witnesses
+
+  uint64_t pipeline = 0;  // of a tcgen05 MMA: its accumulator, shape and kind
 
   // Remote DMAs on one channel arrive in order once the earlier one's send has been awaited.
   uint64_t channel = 0;
@@ -82,14 +88,24 @@ class Timeline {
   const Knowledge& release();
   void acquire(const Knowledge& other) { knowledge_.join(other); }
   void witness(Completion& completion) const { completion.witnesses.push_back(now_); }
-  void fence(Proxy proxy) { knowledge_.fenced[static_cast<size_t>(proxy)] = release().seen; }
+  void fence(Proxy proxy);
   bool has_fenced(Proxy proxy, Epoch epoch) const {
     return knowledge_.fenced[static_cast<size_t>(proxy)].covers(epoch);
   }
 
+  // What the thread knew at its last kAfterThreadSync fence, and what of that had passed a
+  // kBeforeThreadSync one. No release hands these on.
+  struct TensorView {
+    Clock seen, fenced;
+  };
+  const TensorView& tensor_view() const { return tensor_view_; }
+  // For a warp and its warpgroup, which are the same lanes.
+  void share_tensor_view(const Timeline& other);
+
  private:
   Epoch now_;
   Knowledge knowledge_;
+  TensorView tensor_view_;
 };
 
 }  // namespace plsim::sim

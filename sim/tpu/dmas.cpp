@@ -49,7 +49,9 @@ void check_same_size(Thread& t, const View& source, const View& target) {
 int64_t amount_for(const Semaphore& semaphore, const View& moved) {
   constexpr int64_t kLanes = 128;
   if (!counts_bytes(semaphore)) return 1;
-  if (moved.axes.size() < 2 || moved.count() == 0) return moved.packed_bytes();
+  const bool has_rows =
+      moved.axes.size() > 1 || (moved.axes.size() == 1 && moved.buffer->allocation.type.rank() > 1);
+  if (!has_rows || moved.count() == 0) return moved.packed_bytes();
   const int64_t columns = moved.axes.back().size;
   return moved.count() / columns * ir::round_up(columns, kLanes) * ir::bit_width(moved.element) / 8;
 }

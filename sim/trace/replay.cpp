@@ -80,7 +80,7 @@ Flow Replay::execute(Thread& thread, size_t position) {
 }
 
 void Replay::on_access(const Access& access) {
-  if (access.completion) announced_.push_back({access.view, access.kind, access.via});
+  if (access.has_transfer()) announced_.push_back({access.view, access.kind, access.via});
 }
 
 void Replay::on_scope(const ScopeChange& change) {

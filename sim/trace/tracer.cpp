@@ -76,7 +76,7 @@ class Tracer final : public Replay {
     const bool is_multimem = access.via == Via::kMultimem;
     const std::string elements = elements_text(run(), access.footprint);
     const char* verb = verb_of(access.kind);
-    add_access(access.completion
+    add_access(access.has_transfer()
                    ? message("will {} {}", verb, elements)
                    : message("{}s {}{}", verb, elements, is_multimem ? " through multimem" : ""),
                access.kind, access.view, access.footprint);
@@ -92,8 +92,7 @@ class Tracer final : public Replay {
     const Flight& flight = flights().at(&transfer);
     flight_numbers_[&flight] = add_flight(flight);
     // Before the accesses that it has just announced, which are the last events.
-    if (!add({{"kind", "start"}, {"text", message("starts a {}", carrier(flight.ends[0].via))}}))
-      return;
+    if (!add({{"kind", "start"}, {"text", message("starts a {}", carrier(flight))}})) return;
     const size_t first = events_.size() - 1 - flight.ends.size();
     std::rotate(events_.begin() + first, events_.end() - 1, events_.end());
     for (Sketch& sketch : sketches_) sketch.event += sketch.event >= first ? 1 : 0;
@@ -101,9 +100,7 @@ class Tracer final : public Replay {
 
   void on_fence(const Site&, Proxy proxy) override {
     if (!is_kept()) return;
-    add({{"kind", "fence"},
-         {"text", proxy == Proxy::kAsync ? "shows what came before to TMA and wgmma"
-                                         : "shows what came before through multimem's addresses"}});
+    add({{"kind", "fence"}, {"text", fence_text(proxy)}});
   }
 
   void on_await(const Gate& gate, int64_t level) override {
@@ -167,7 +164,7 @@ class Tracer final : public Replay {
   size_t add_flight(const Flight& flight) {
     flights_.push_back(json::object{{"start", flight.started},
                                     {"thread", outline_.steps[flight.started].thread},
-                                    {"carrier", carrier(flight.ends[0].via)},
+                                    {"carrier", carrier(flight)},
                                     {"text", flight_text(run(), flight)}});
     return flights_.size() - 1;
   }

@@ -19,8 +19,32 @@ std::string_view carrier(Via via) {
       return "store to the cluster";
     case Via::kTensorCore:
       return "wgmma";
+    case Via::kTcgen05Mma:
+      return "tcgen05 MMA";
+    case Via::kTcgen05Copy:
+      return "copy to TMEM";
+    case Via::kCancelAnswer:
+      return "answer";
     default:
       return "";
+  }
+}
+
+// A commit is the only one that touches no memory.
+std::string_view carrier(const Flight& flight) {
+  return flight.ends.empty() ? "tcgen05 commit" : carrier(flight.ends[0].via);
+}
+
+std::string_view fence_text(Proxy proxy) {
+  switch (proxy) {
+    case Proxy::kAlias:
+      return "shows what came before through multimem's addresses";
+    case Proxy::kBeforeThreadSync:
+      return "lets the next arrival hand on tensor memory";
+    case Proxy::kAfterThreadSync:
+      return "takes over the tensor memory that was handed on";
+    default:
+      return "shows what came before to TMA and wgmma";
   }
 }
 
@@ -38,7 +62,7 @@ std::string elements_text(const Run& run, Footprint& footprint) {
 }
 
 std::string flight_text(const Run& run, const Flight& flight) {
-  std::string text(carrier(flight.ends.at(0).via));
+  std::string text(carrier(flight));
   Footprint footprint;
   for (const Flight::End& end : flight.ends) {
     footprint.resolve(end.view);

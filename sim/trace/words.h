@@ -9,6 +9,8 @@ namespace plsim::sim::trace {
 
 // "DMA", "TMA copy", ...; empty for what a thread does itself.
 std::string_view carrier(Via via);
+std::string_view carrier(const Flight& flight);
+std::string_view fence_text(Proxy proxy);
 
 // " on device 1", or nothing in a launch on one device.
 std::string on_device(const Run& run, const Buffer& buffer);

@@ -45,6 +45,15 @@ def element_type(dtype: Any) -> str:
     return _FLOATS[str(dtype)]
 
 
+def dtype_named(element: str) -> Any:
+    """The inverse of `element_type`, for numbers. Integers are taken to be signed."""
+    names = {"i1": "bool", **{f"i{bits}": f"int{bits}" for bits in (2, 4, 8, 16, 32, 64)}}
+    names |= {theirs: ours for ours, theirs in _FLOATS.items()}
+    if element not in names:
+        raise Unsupported(f"plsim does not model the type {element}")
+    return jnp.dtype(names[element])
+
+
 @dataclasses.dataclass(frozen=True)
 class Type:
     """A scalar or vector, or with `space` a ref. Unlike the IR's types, it knows signedness."""

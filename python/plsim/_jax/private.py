@@ -46,6 +46,7 @@ xla_bridge = _module("jax._src.xla_bridge")
 xla_client = lib.xla_client
 
 ir = _module("jaxlib.mlir.ir")
+func = _module("jaxlib.mlir.dialects.func")
 hlo = _module("jaxlib.mlir.dialects.stablehlo")
 
 pallas_call = _module("jax._src.pallas.pallas_call")
@@ -61,6 +62,7 @@ tpu_dialect = _module("jax.experimental.mosaic.dialects").tpu
 tpu_info = _module("jax._src.tpu_info", "jax._src.pallas.mosaic.tpu_info")
 tpu_lowering = _module("jax._src.pallas.mosaic.lowering")
 
+mgpu = _module("jax.experimental.mosaic.gpu")
 gpu_core = _module("jax._src.pallas.mosaic_gpu.core")
 gpu_interpreter = _module("jax._src.pallas.mosaic_gpu.interpret.interpret_pallas_call")
 gpu_interpreter_params = _module("jax._src.pallas.mosaic_gpu.interpret.params")

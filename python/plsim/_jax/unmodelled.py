@@ -12,16 +12,6 @@ def _each(reason: str, names: str) -> dict[str, str]:
 
 
 GPU_PRIMITIVES = {
-    **_each(
-        "plsim has no model of Blackwell's tensor memory and tcgen05",
-        """async_copy_scales_to_tmem async_copy_smem_to_tmem async_copy_sparse_metadata_to_tmem
-        async_load async_store_tmem commit_tmem tcgen05_commit_arrive tcgen05_mma wait_load_tmem""",
-    ),
-    **_each(
-        "plsim has no model of Blackwell's cluster launch control",
-        "query_cluster_cancel try_cluster_cancel",
-    ),
-    **_each("plsim does not run code that is written in Mosaic GPU itself", "inline_mgpu"),
     **_each("only GPUs before Hopper have it", "wait_gmem_to_smem"),
 }
 

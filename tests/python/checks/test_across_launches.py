@@ -10,6 +10,7 @@ from jax import lax
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import mosaic_gpu as plgpu
 from jax.experimental.pallas import tpu as pltpu
+from kernel_helpers import sharded
 from verdicts import (
     DMA,
     HBM,
@@ -79,6 +80,27 @@ def test_xla_reads_the_target_before_the_wait(bug):
     return program(both, ONES)
 
 
+@twins("tpu-v5e", "race")
+def test_xla_must_copy_a_target_whose_old_value_is_used_after_the_wait(bug):
+    def both(x):
+        source, target, semaphore = start_copy(x)
+        return end_copy(source, target, semaphore) + (target if bug else source)
+
+    return program(both, ONES)
+
+
+def test_a_launch_that_overwrites_a_source_which_is_still_needed_gets_a_copy():
+    def clear(x, out):
+        out[...] = jnp.zeros_like(out)
+
+    def both(x):
+        source, *rest = start_copy(x)
+        zeros = pl.pallas_call(clear, TILE, input_output_aliases={0: 0})(source)
+        return zeros + end_copy(source, *rest)
+
+    assert_silent(simulation_of("tpu-v5e", program(both, ONES)))
+
+
 @twins("tpu-v5e", "semaphore-leak")
 def test_the_last_copy_of_a_loop_is_not_awaited(bug):
     def pipelined(x):
@@ -137,6 +159,13 @@ def test_a_fast_neighbours_next_launch_opens_the_barrier(bug):
     return program(lambda x: second(first(x)), ONES, devices=8)
 
 
+@pytest.mark.filterwarnings("ignore::plsim.KernelWarning")
+def test_a_sum_over_all_devices_may_order_two_launches():
+    shift = sharded(8, ring_shift(0, 8))
+    launch = program(lambda x: shift((y := shift(x)) / y.sum()), np.tile(ONES, (8, 1)))
+    assert {each.severity for each in simulation_of("tpu-v5e", launch).findings} == {"warning"}
+
+
 def test_two_devices_may_share_a_barrier_between_launches():
     """Neither can get a launch ahead of the only other."""
     shift = ring_shift(0, 2)
@@ -176,6 +205,36 @@ if hasattr(plgpu, "griddepcontrol_wait"):
 
         calls = [plgpu.kernel(body, out_type=TILE) for body in (first, second)]
         return program(lambda x: calls[1](calls[0](x)), ONES)
+
+    @twins("h100", "race", "griddepcontrol")
+    def test_a_dependent_launch_overwrites_what_the_first_reads(bug):
+        def both(x):
+            shared = jax.new_ref(x + 1)
+
+            def first(out):
+                plgpu.griddepcontrol_launch_dependents()
+                out[...] = shared[...]
+
+            def second(y, out):
+                if not bug:
+                    plgpu.griddepcontrol_wait()
+                shared[...] = jnp.zeros_like(shared)  # here
+                plgpu.griddepcontrol_wait()
+                out[...] = y[...]
+
+            calls = [plgpu.kernel(body, out_type=TILE) for body in (first, second)]
+            return calls[1](calls[0]()), shared[...]
+
+        return program(both, ONES)
+
+
+@twins("tpu-v5e", "uninitialized", "empty array", severity="warning")
+def test_a_loop_fills_only_a_part_of_an_empty_array(bug):
+    def stacked(x):
+        empty = lax.empty((3, *x.shape), x.dtype)  # here
+        return lax.fori_loop(0, 2 if bug else 3, lambda i, all: all.at[i].set(doubled(x)), empty)
+
+    return program(stacked, ONES)
 
 
 @pytest.mark.parametrize(

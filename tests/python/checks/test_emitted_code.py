@@ -58,6 +58,17 @@ def test_a_dma_of_half_a_row_counts_as_a_whole_one(bug):
     return program(pl.pallas_call(kernel, half, in_specs=[HBM], scratch_shapes=scratch), half)
 
 
+def test_single_rows_add_up_to_the_amount_of_their_buffer():
+    def kernel(x, out, landed):
+        for row in range(8):
+            pltpu.async_copy(x.at[row], out.at[row], landed)
+        pltpu.make_async_copy(out, out, landed).wait()
+
+    half = ONES[:, :64]
+    call = pl.pallas_call(kernel, half, in_specs=[HBM], scratch_shapes=[DMA])
+    assert_silent(simulation_of("tpu-v5e", program(call, half)))
+
+
 @twins("tpu-v5e", "race", "alias", severity="warning")
 def test_a_dma_into_an_input(bug):
     def kernel(x, out, buffer):

@@ -4,6 +4,7 @@ The oracle is the same wrapper in plain JAX, with NaN for what is unwritten: pls
 undefined value exactly when a NaN reaches the result.
 """
 
+import contextlib
 import functools
 
 import jax
@@ -12,8 +13,10 @@ import numpy as np
 import pytest
 from jax import lax
 from jax.experimental import pallas as pl
-from kernel_helpers import like, ramp, sharded
+from kernel_helpers import assert_same_bits, like, ramp, sharded, simulated
 from verdicts import simulation_of
+
+import plsim
 
 ROWS, WRITTEN = 8, 5
 
@@ -49,6 +52,9 @@ def random_step(random):
         lambda x, i, copy: jnp.tanh(x) + 1,
         lambda x, i, copy: x.T.reshape(ROWS, -1).reshape(-1, ROWS).T,
         lambda x, i, copy: x.at[row].set(0),
+        lambda x, i, copy: jnp.where(x > 9, x, 0.5 * x),
+        lambda x, i, copy: jnp.zeros_like(x).at[order[:4]].add(x[2:6]),
+        lambda x, i, copy: pl.run_state(lambda ref: ref.set(copy(ref[...])))(x),
         lambda x, i, copy: x.at[np.unique(order)[:3]].set(2),
         lambda x, i, copy: jnp.pad(x[:count], ((0, ROWS - count), (0, 0))),
         lambda x, i, copy: jnp.concatenate([x[count:], x[:count]]),
@@ -91,9 +97,17 @@ def outside_shard_map(source, wrapper):
     return whole, 2
 
 
+def after_collectives(source, wrapper):
+    def exchanged(x):
+        return lax.psum(lax.ppermute(source(x), "x", [(0, 1), (1, 0)]), "x")
+
+    return sharded(2, lambda x: wrapper(exchanged(x))), 2
+
+
 @pytest.mark.parametrize("seed", range(12))
 @pytest.mark.parametrize(
-    "place", [on_one_device, inside_shard_map, inside_a_mesh_of_one, outside_shard_map]
+    "place",
+    [on_one_device, inside_shard_map, inside_a_mesh_of_one, outside_shard_map, after_collectives],
 )
 def test_undefined_rows_are_reported_exactly_if_they_reach_the_result(place, seed):
     random = np.random.default_rng([seed, len(place.__name__)])
@@ -116,3 +130,26 @@ def test_undefined_rows_are_reported_exactly_if_they_reach_the_result(place, see
         {"uninitialized"} if np.isnan(expected).any() else set()
     )
     np.testing.assert_allclose(results[0], expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("rows", [WRITTEN, WRITTEN + 1])
+def test_a_mesh_with_explicit_axes(rows):
+    mesh = jax.make_mesh((2,), ("x",), axis_types=(jax.sharding.AxisType.Explicit,))
+    split = jax.sharding.PartitionSpec(None, "x")
+    call = jax.shard_map(launched, mesh=mesh, in_specs=split, out_specs=split, check_vma=False)
+    x = jax.device_put(ramp(ROWS, 256), jax.sharding.NamedSharding(mesh, split))
+    sim = simulation_of("tpu-v5e", lambda: jax.jit(lambda x: call(x)[:rows])(x))
+    assert bool(sim.findings) == (rows > WRITTEN)
+
+
+def test_a_shard_map_within_another_runs_or_is_refused():
+    mesh = jax.sharding.Mesh(np.array(jax.devices()[:4]).reshape(2, 2), ("a", "b"))
+
+    def over(axis, function, **options):
+        spec = jax.sharding.PartitionSpec(axis)
+        options |= {"in_specs": spec, "out_specs": spec, "axis_names": {axis}, "check_vma": False}
+        return jax.shard_map(function, **options)
+
+    is_old, x = jax.__version_info__ < (0, 12, 2), ramp(32, 128)
+    with pytest.raises(plsim.Unsupported) if is_old else contextlib.nullcontext():
+        assert_same_bits(simulated("v5e", over("a", over("b", copied), mesh=mesh), x), x)

@@ -24,6 +24,10 @@ command_p.def_effectful_abstract_eval(
 blank_p = core.Primitive("plsim_blank")
 blank_p.def_abstract_eval(lambda *, aval: aval)
 
+# The same array under another explicit sharding, which is only a matter of its type.
+retyped_p = core.Primitive("plsim_retyped")
+retyped_p.def_abstract_eval(lambda x, *, aval: aval)
+
 
 def mask_type(aval: Any) -> Any:
     return aval.update(dtype=MASK, weak_type=False, memory_space=core.MemorySpace.Device)
@@ -75,3 +79,4 @@ def _lower_command(
 
 mlir.register_lowering(command_p, _lower_command, cacheable=False)
 mlir.register_lowering(blank_p, lambda ctx, *, aval: [mlir.full_like_aval(ctx, 0, aval)])
+mlir.register_lowering(retyped_p, lambda ctx, x, *, aval: [x])

@@ -37,10 +37,13 @@ _NAMES = {
     Sort.ELEMENTWISE: """copy convert_element_type bitcast_convert_type reduce_precision add add_any
         sub mul div rem neg abs sign max min clamp pow integer_pow square sqrt rsqrt exp exp2 expm1
         log log1p log2 logistic tanh sin cos erf erfc floor ceil round is_finite and or xor not eq
-        ne lt le gt ge shift_left shift_right_logical shift_right_arithmetic""",
+        ne lt le gt ge shift_left shift_right_logical shift_right_arithmetic tan asin acos atan
+        atan2 sinh cosh asinh acosh atanh cbrt erf_inv lgamma digamma nextafter population_count
+        clz""",
     Sort.REDUCTION: "reduce_sum reduce_prod reduce_max reduce_min reduce_and reduce_or",
     Sort.MOVE: """transpose rev broadcast_in_dim tile concatenate stack split unstack pad slice
-        dynamic_slice dynamic_update_slice gather scatter select_n""",
+        dynamic_slice dynamic_update_slice gather select_n scatter scatter-add scatter-mul
+        scatter-min scatter-max psum psum_invariant pmax pmin ppermute all_gather all_to_all""",
     Sort.CALL: """jit closed_call eval_jaxpr custom_jvp_call custom_vjp_call custom_vmap_call
         checkpoint remat2""",
     Sort.RUN_STATE: "run_state",
@@ -102,7 +105,7 @@ def sort_of(equation: Any) -> Sort:
 
 def moved_operands(equation: Any) -> Sequence[int]:
     """Of a Sort.MOVE. The others say where elements go."""
-    count = len(equation.invars)
+    count, name = len(equation.invars), equation.primitive.name.partition("-")[0]
     special = {
         "dynamic_slice": [0],
         "gather": [0],
@@ -110,26 +113,28 @@ def moved_operands(equation: Any) -> Sequence[int]:
         "scatter": [0, 2],
         "select_n": range(1, count),
     }
-    return special.get(equation.primitive.name, range(count))
+    return special.get(name, range(count))
 
 
 def keeps_all_of(equation: Any, operand: int) -> bool:
     """Whether every element of the operand is certain to affect each result."""
-    name = equation.primitive.name
+    name = equation.primitive.name.partition("-")[0]
     if any(result.aval.size == 0 for result in equation.outvars):
         return False
     if name == "pad":
         return operand == 0 and min(map(min, equation.params["padding_config"]), default=0) >= 0
     if name == "dynamic_update_slice":
         return operand == 1
+    if name == "select_n":
+        return operand == 0
     return name not in (
         "slice",
         "dynamic_slice",
         "gather",
         "scatter",
-        "select_n",
         "split",
         "unstack",
+        "ppermute",
     )
 
 
@@ -187,6 +192,15 @@ def is_removable(launch: Any) -> bool:
         return False
     side_effects = getattr(params, "has_side_effects", False)
     return side_effects not in (True, tpu_core.SideEffectType.SIDE_EFFECTING)
+
+
+def starts_early(launch: Any) -> bool:
+    """Whether a GPU may run it beside the launch before it."""
+    return any(
+        each.primitive.name.startswith("griddepcontrol_wait")
+        for kernel in core.jaxprs_in_params(launch.params)
+        for each in walk(kernel)
+    )
 
 
 def is_collective(equation: Any) -> bool:

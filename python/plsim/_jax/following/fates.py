@@ -9,7 +9,7 @@ from typing import Any
 
 from plsim._jax.following import equations
 from plsim._jax.following.equations import Loop, Sort, body_of, opened
-from plsim._jax.private import core, discharge
+from plsim._jax.private import core, discharge, mesh_lib
 
 
 class Fate(enum.Flag):
@@ -75,7 +75,7 @@ class Fates:
         body = run_state.params["jaxpr"]
         if body not in self._discharged:
             with run_state.ctx.manager:
-                mesh = run_state.ctx.cur_abstract_mesh
+                mesh = mesh_lib.get_abstract_mesh()
                 with core.extend_axis_env_nd([(x, mesh.shape[x]) for x in mesh.manual_axes]):
                     self._discharged[body] = discharge.discharge_state(equations.closed(body))
         return self._discharged[body]
@@ -120,7 +120,8 @@ class Fates:
             case Sort.SAME:
                 return results
             case Sort.ELEMENTWISE | Sort.REDUCTION | Sort.MOVE:
-                moved = equations.moved_operands(equation) if sort is Sort.MOVE else range(count)
+                is_moved = sort is Sort.MOVE and equation.primitive.name != "select_n"
+                moved = equations.moved_operands(equation) if is_moved else range(count)
                 fate = _together(results)
                 return [
                     USED

@@ -5,12 +5,22 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import jax
 from jax import lax
 
 from plsim._jax.following import equations
-from plsim._jax.following.commands import mask_type
+from plsim._jax.following.commands import MASK, mask_type
 from plsim._jax.following.equations import Sort
-from plsim._jax.following.shadows import NO_SLOT, Empty, Mask, Shadow, Slot, Writer, index_literal
+from plsim._jax.following.shadows import (
+    NO_SLOT,
+    Empty,
+    Mask,
+    Shadow,
+    Slot,
+    Writer,
+    index_literal,
+    size_of,
+)
 from plsim._jax.private import core
 
 
@@ -18,12 +28,16 @@ def follow(writer: Writer, equation: Any, shadows: Sequence[Shadow]) -> Sequence
     sort = equations.sort_of(equation)
     if sort is Sort.SAME:
         return _same(writer, equation, shadows)
-    if len(shadows) == 1 and isinstance(shadows[0], Empty) and equation.primitive.name != "gather":
+    if len(shadows) == 1 and isinstance(shadows[0], Empty) and not equation.effects:
         return [shadows[0]] * len(equation.outvars)
     is_local = writer.everywhere is None and not any(isinstance(each, Mask) for each in shadows)
     if is_local and (slot := _by_the_engine(writer, equation, sort, shadows)):
         return [slot]
     result = mask_type(equation.outvars[0].aval)
+    if equation.primitive.name == "select_n" and shadows[0]:
+        [picked] = _moved_masks(writer, equation, shadows, equations.moved_operands(equation))
+        both = [writer.as_mask(picked, result), writer.as_mask(shadows[0], equation.invars[0].aval)]
+        return [Mask(writer.add(lax.max_p, both, result))]
     if sort is Sort.MOVE:
         return _moved_masks(writer, equation, shadows, equations.moved_operands(equation))
     masks = [
@@ -37,6 +51,13 @@ def follow(writer: Writer, equation: Any, shadows: Sequence[Shadow]) -> Sequence
     for mask in masks:
         combined = writer.add(lax.max_p, [combined, mask], result)
     return [Mask(combined)]
+
+
+def copied(writer: Writer, slot: Slot, aval: Any) -> Slot:
+    """A copy has the same undefined elements, and no past."""
+    copy, size = writer.new_slot(), size_of(aval, None)
+    writer.command("slice", [copy.number, slot.number, NO_SLOT, size, size], [index_literal(0)])
+    return copy
 
 
 def _same(writer: Writer, equation: Any, shadows: Sequence[Shadow]) -> Sequence[Shadow]:
@@ -88,6 +109,12 @@ def _moved_masks(
         params["fill_value"] = 0
     if equation.primitive.name == "scatter":
         params.update(update_jaxpr=None, update_consts=())
+    if equation.primitive.name.startswith("scatter-"):
+        larger = jax.make_jaxpr(lax.max)(MASK.type(0), MASK.type(0))
+        params.update(update_jaxpr=equations.opened(larger), update_consts=())
+    if equation.primitive.name in ("psum", "psum_invariant", "pmin"):
+        params.setdefault("axis_index_groups", None)
+        equation = equation.replace(primitive=lax.pmax_p)
     masks = [core.Var(mask_type(result.aval)) for result in equation.outvars]
     writer.equations.append(equation.replace(invars=operands, outvars=masks, params=params))
     return list(map(Mask, masks))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -25,6 +26,7 @@ from plsim._jax.following.shadows import (
     with_equations,
 )
 from plsim._jax.private import core, source_info_util
+from plsim.errors import Unsupported
 
 _STEERING = (Sort.CALL, Sort.RUN_STATE, Sort.SHARD_MAP, Sort.COND, Sort.WHILE, Sort.SCAN)
 
@@ -33,9 +35,11 @@ _STEERING = (Sort.CALL, Sort.RUN_STATE, Sort.SHARD_MAP, Sort.COND, Sort.WHILE, S
 class _Program:
     fates: Fates
     devices: int
-    passes_semaphores: bool  # so DMAs may be in flight between its launches
+    launches_overlap: bool  # through DMAs in flight, or griddepcontrol
     has_unseen_order: bool
     semaphores_escape: bool = False  # to where plsim cannot see whether they are awaited
+    specs: dict[Any, Any] = dataclasses.field(default_factory=dict)  # of shard_map's results
+    outlasting: set[Any] = dataclasses.field(default_factory=set)  # arguments that a caller keeps
 
 
 def rewritten(jaxpr: Any, devices: int, is_tpu: bool) -> Any:
@@ -44,6 +48,11 @@ def rewritten(jaxpr: Any, devices: int, is_tpu: bool) -> Any:
     launches = [x for x, sort in zip(everything, sorts, strict=True) if sort is Sort.LAUNCH]
     maps = [x for x, sort in zip(everything, sorts, strict=True) if sort is Sort.SHARD_MAP]
     templates = [each for each in maps if equations.launches(each) and _is_wholly_manual(each)]
+    if len(templates) < sum(map(equations.launches, maps)) and jax.__version_info__ < (0, 12, 2):
+        raise Unsupported(
+            "a kernel inside a shard_map over only some axes of its mesh needs JAX 0.12.2; "
+            "before that, XLA's CPU compiler aborts on it"
+        )
     if not launches or (devices > 1 and not templates):
         return jaxpr
     hides_launches = any(
@@ -53,7 +62,9 @@ def rewritten(jaxpr: Any, devices: int, is_tpu: bool) -> Any:
     program = _Program(
         Fates(is_tpu),
         devices,
-        is_tpu and any(equations.is_semaphore(x.aval) for each in launches for x in each.outvars),
+        any(equations.is_semaphore(x.aval) for each in launches for x in each.outvars)
+        if is_tpu
+        else len(launches) > 1 and any(map(equations.starts_early, launches)),
         hides_launches or any(map(equations.is_collective, everything)),
     )
     everywhere = Placement.like(templates[0], jax.sharding.PartitionSpec()) if devices > 1 else None
@@ -93,6 +104,7 @@ class _Scope:
         self._program = program
         self._writer = writer
         self._frame: Any = None  # of the user's code, at the present equation
+        self._are_kept: list[bool] = []  # whether its operands are needed again afterwards
         self._results: list[Any] = []  # of the jaxpr that `_run_body` has had
 
     def run(
@@ -121,8 +133,12 @@ class _Scope:
 
         define(body.invars, arguments, shadows)
         caller = self._frame
-        for original in body.eqns:
+        last_uses = self._last_uses(body)
+        for position, original in enumerate(body.eqns):
             operands, theirs = read(original.invars)
+            self._are_kept = [
+                isinstance(x, core.Var) and last_uses[x] > position for x in original.invars
+            ]
             made = [core.Var(x.aval) for x in original.outvars] if is_inlined else original.outvars
             equation = self._writer.like = original.replace(invars=operands, outvars=made)
             traceback = original.source_info.traceback
@@ -133,6 +149,23 @@ class _Scope:
         self._frame = caller
         return read(body.outvars)
 
+    def _last_uses(self, body: Any) -> dict[Any, int]:
+        kept = [x for x in body.invars if x in self._program.outlasting]
+        uses = enumerate([*(each.invars for each in body.eqns), [*body.outvars, *kept]])
+        return {x: position for position, atoms in uses for x in atoms if isinstance(x, core.Var)}
+
+    def _note_order(self, equation: Any, sort: Sort) -> None:
+        """Outside shard_map, XLA adds collectives wherever data may have to change devices."""
+        program, params = self._program, equation.params
+        if sort is Sort.SHARD_MAP:
+            wanted = zip(equation.invars, params["in_specs"], strict=True)
+            program.has_unseen_order |= any(
+                program.specs.get(x, spec) != spec for x, spec in wanted if isinstance(x, core.Var)
+            )
+            program.specs.update(zip(equation.outvars, params["out_specs"], strict=True))
+        elif sort not in (*_STEERING, Sort.ELEMENTWISE) and program.specs:
+            program.has_unseen_order |= any(getattr(x.aval, "shape", ()) for x in equation.invars)
+
     def _settled(self, shadow: Shadow, aval: Any, fate: Fate) -> Shadow:
         """Of an array that has just been made."""
         writer, program = self._writer, self._program
@@ -141,9 +174,8 @@ class _Scope:
         if Fate.ALL_USED in fate and isinstance(shadow, Slot | Mask):
             shadow = writer.as_slot(shadow, aval)
             writer.command("use", [shadow.number], frame=self._frame)
-        if not program.passes_semaphores:
-            is_silent = isinstance(shadow, Empty) and Fate.LAUNCHED not in fate
-            return shadow if needs_following(fate) and not is_silent else None
+        if not program.launches_overlap:
+            return shadow if needs_following(fate) else None
         if Fate.LAUNCHED in fate and writer.everywhere is None:
             return writer.as_slot(shadow, aval)  # a launch may leave a DMA that reads it
         return shadow
@@ -155,10 +187,16 @@ class _Scope:
         results: Sequence[Shadow] = [None] * len(fates)
         if sort is Sort.LAUNCH and writer.everywhere is None:
             return equation.outvars, self._launch(equation, shadows, fates)
+        if writer.everywhere:
+            self._note_order(equation, sort)
+        if sort in (Sort.CALL, Sort.SHARD_MAP):
+            arguments = opened(body_of(equation)).invars
+            self._program.outlasting.difference_update(arguments)
+            self._program.outlasting.update(itertools.compress(arguments, self._are_kept))
         is_wanted = any(shadows) or any(Fate.LAUNCHED in fate for fate in fates)
         if sort in _STEERING and (is_wanted or equations.launches(equation)):
             return self._steering(sort)(equation, shadows, fates)
-        if self._program.passes_semaphores and sort is not Sort.SAME and any(fates):
+        if self._program.launches_overlap and sort is not Sort.SAME and any(fates):
             for slot in (each for each in shadows if isinstance(each, Slot)):
                 writer.command("read", [slot.number], frame=self._frame)
         writer.equations.append(equation)
@@ -183,9 +221,15 @@ class _Scope:
             shadow and writer.as_slot(shadow, operand.aval)
             for shadow, operand in zip(shadows, equation.invars, strict=True)
         ]
+        for index in dict(equation.params["input_output_aliases"]):
+            slot = inputs[index]
+            # XLA gives the launch a copy of an aliased array whose old value is still needed.
+            if program.launches_overlap and self._are_kept[index] and isinstance(slot, Slot):
+                writer.command("read", [slot.number], frame=self._frame)
+                inputs[index] = moves.copied(writer, slot, equation.invars[index].aval)
         is_dropped = program.fates.is_dropped(equation, fates)
         outputs: list[Shadow] = [
-            writer.new_slot() if needs_following(fate) or program.passes_semaphores else None
+            writer.new_slot() if needs_following(fate) or program.launches_overlap else None
             for fate in fates
         ]
         are_used = [True] * len(inputs) + [Fate.ALL_USED in fate for fate in fates]
@@ -332,13 +376,15 @@ class _Scope:
         body_fates = self._program.fates.of_body_results(equation, fates)
         slots = [self._slot_for(shadow) for shadow in shadows[carried]]
         while True:  # until all that a step carries on has a slot
+            had_unseen_order = self._program.has_unseen_order
             inner = self._nested(self._writer.everywhere)
             rows = [
                 each and inner._row(equation, each, variable.aval)
                 for each, variable in zip(stacked, opened(body).invars[carried.stop :], strict=True)
             ]
             ends = inner._run_body(body, [*shadows[: loop.fixed], *slots, *rows], body_fates)
-            if all(slot or not end for slot, end in zip(slots, ends, strict=False)):
+            has_slots = all(slot or not end for slot, end in zip(slots, ends, strict=False))
+            if has_slots and had_unseen_order == self._program.has_unseen_order:
                 break
             slots = [slot or self._slot_for(end) for slot, end in zip(slots, ends, strict=False)]
         stacks = [

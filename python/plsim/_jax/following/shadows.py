@@ -11,7 +11,7 @@ import jax
 import numpy as np
 
 from plsim._jax.ffi_call import LAUNCH_EFFECT
-from plsim._jax.following.commands import blank_p, command_p, mask_type
+from plsim._jax.following.commands import blank_p, command_p, mask_type, retyped_p
 from plsim._jax.following.equations import closed, opened
 from plsim._jax.private import core, shard_map
 
@@ -33,9 +33,18 @@ class Placement:
     def with_spec(self, *axes: Any) -> Placement:
         return dataclasses.replace(self, spec=jax.sharding.PartitionSpec(*axes))
 
+    def typed(self, aval: Any) -> Any:
+        """As shard_map wants an operand, and gives a result, where the mesh has explicit axes."""
+        explicit = self.mesh.explicit_axes
+        if not explicit:
+            return aval
+        axes = (tuple(x for x in jax.tree.leaves(each) if x in explicit) for each in self.spec)
+        spec = jax.sharding.PartitionSpec(*axes)
+        return aval.update(sharding=jax.sharding.NamedSharding(self.mesh.abstract_mesh, spec))
+
     def shard_of(self, aval: Any) -> Any:
         manual = frozenset(self.mesh.axis_names)
-        return shard_map._shard_shaped_array(self.mesh, manual, False, self.spec, aval)
+        return shard_map._shard_shaped_array(self.mesh, manual, False, self.spec, self.typed(aval))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -142,6 +151,7 @@ class Writer:
         else:
             # XLA gives a shard_map with no operand control edges, which can form a cycle.
             source = placement if operands else placement.with_spec()
+            operands = [self._retyped(x, source.typed(x.aval)) for x in operands]
             operands = operands or [index_literal(0)]
             shards = [core.Var(source.shard_of(each.aval)) for each in operands]
             inner = equation(shards, result and placement.shard_of(result))
@@ -154,10 +164,13 @@ class Writer:
                 "out_specs": (placement.spec,) * len(inner.outvars),
                 "check_vma": False,
             }
-            results = [core.Var(result) for _ in inner.outvars]
+            results = [core.Var(placement.typed(result)) for _ in inner.outvars]
             made = self._equation(placement.template.primitive, operands, results, params, effects)
         self.equations.append(made)
-        return made.outvars[0] if made.outvars else None
+        return self._retyped(made.outvars[0], result) if made.outvars else None
+
+    def _retyped(self, atom: Any, aval: Any) -> Any:
+        return atom if atom.aval == aval else self.add(retyped_p, [atom], aval, aval=aval)
 
     def as_mask(self, shadow: Shadow, aval: Any) -> Any:
         if isinstance(shadow, Mask):

@@ -125,6 +125,19 @@ class Builder:
         result = value.type.with_shape([value.shape[axis] for axis in permutation])
         return self.value(name, [value], result, permutation=tuple(permutation))
 
+    def part(self, value: Value, starts: Sequence[int], sizes: Sequence[int]) -> Value:
+        if value.shape == tuple(sizes):
+            return value
+        attributes = {"offsets": starts, "sizes": sizes, "strides": [1] * len(sizes)}
+        result = value.type.with_shape(sizes)
+        return self.value("vector.extract_strided_slice", [value], result, **attributes)
+
+    def element(self, value: Value, position: Sequence[int]) -> Value:
+        if not value.shape:
+            return value
+        result = value.type.with_shape(())
+        return self.value("vector.extract", [value], result, static_position=position)
+
     def broadcast(self, value: Value, shape: Sequence[int]) -> Value:
         if value.shape == tuple(shape):
             return value

@@ -17,7 +17,7 @@ _WANTED = ("llvm.inline_asm", "nvvm.cp.", "arith.subf", "arith.negf")
 
 class Emitted:
     def __init__(self, module: Any) -> None:
-        self._module = module
+        self.module = module
 
     @functools.cached_property
     def _by_place(self) -> Mapping[tuple[int, int], set[str]]:
@@ -30,7 +30,7 @@ class Emitted:
                 found[int(place[1]), int(place[2])].add(text)
             return ir.WalkResult.ADVANCE
 
-        self._module.operation.walk(visit)
+        self.module.operation.walk(visit)
         return found
 
     def at(self, frame: Any) -> str:

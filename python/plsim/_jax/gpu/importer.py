@@ -10,7 +10,9 @@ from typing import Any, NoReturn, TypeVar
 import jax
 import numpy as np
 
+from plsim import _core
 from plsim._jax import ir_text
+from plsim._jax.gpu import divergence
 from plsim._jax.gpu.builder import I32, Builder, Value
 from plsim._jax.gpu.emitted import Emitted
 from plsim._jax.ir_text import Type
@@ -45,6 +47,7 @@ def type_of(aval: Any) -> Type:
 class Geometry:
     """The launch, as JAX's lowering has worked it out."""
 
+    chip: _core.Chip
     grid: tuple[int, ...]
     cluster: tuple[int, ...]
     warpgroups: int
@@ -63,8 +66,11 @@ class Importer(Builder):
         self.uses_barrier_semaphore = False
         self.warp_axis: Hashable | None = None
         self.program_ids: Sequence[Value | None] = ()
-        # JAX allocates SMEM, semaphores and each kind of barrier from a stack, and so do these.
+        # JAX allocates SMEM, TMEM, semaphores and each kind of barrier from a stack, and so do these.
         self.smem_top = self.smem_bytes = self.semaphore_top = 0
+        self.tmem_top = self.tmem_peak = 0
+        self.has_collective_tmem = False
+        self.active_warps: Value | None = None  # a flag for each, in a branch that only some take
         self.barriers_in_use: list[Hashable] = []
         self.barrier_slots: dict[Hashable, int] = {}
         self._unsupported = unsupported
@@ -90,14 +96,26 @@ class Importer(Builder):
             self.refuse("this operand must be known when the kernel is traced")
         return operand.val
 
-    def refuse(self, reason: str) -> NoReturn:
-        where = (
-            f" at {self._frames[0].file_name}:{self._frames[0].start_line}" if self._frames else ""
-        )
-        raise Unsupported(f"{self.primitive}{where}: {reason}")
+    def _here(self) -> str:
+        frame = self.frame
+        return self.primitive + (f" at {frame.file_name}:{frame.start_line}" if frame else "")
 
-    def call(self, jaxpr: Any, args: Sequence[Any], *, located: bool = True) -> list[Any]:
-        """Imports `jaxpr` in place. Unless it is `located`, its ops get the caller's line."""
+    def refuse(self, reason: str) -> NoReturn:
+        raise Unsupported(f"{self._here()}: {reason}")
+
+    def require_blackwell(self, what: str) -> None:
+        """JAX lowers it for any GPU, and leaves the refusal to ptxas."""
+        chip = self.geometry.chip
+        if not chip.has_tcgen05:
+            raise ValueError(f"{self._here()}: {what} needs Blackwell, and the chip is {chip.name}")
+
+    def call(
+        self, jaxpr: Any, args: Sequence[Any], *, located: bool = True, is_inlined: bool = False
+    ) -> list[Any]:
+        """Imports `jaxpr` in place. Unless it is `located`, its ops get the caller's line.
+
+        Unless it `is_inlined`, its results end a region, and must be the same in every warp.
+        """
         # Made only if `args` lacks them: one that `args` has may be a ref.
         constants = (
             self.constant(const, np.asarray(const).dtype)
@@ -125,12 +143,14 @@ class Importer(Builder):
                 self.refuse(
                     self._unsupported.get(self.primitive, "plsim has no model of this primitive")
                 )
-            results = RULES[self.primitive](self, *map(read, equation.invars), **equation.params)
+            operands = list(map(read, equation.invars))
+            results = divergence.apply(self, RULES[self.primitive], equation, operands)
             if not equation.primitive.multiple_results:
                 results = [results]
             values.update(zip(equation.outvars, results or (), strict=True))
         self._equation, self._frames, self.location = outer
-        return list(map(read, jaxpr.outvars))
+        returned = list(map(read, jaxpr.outvars))
+        return returned if is_inlined else [divergence.agreed(self, each) for each in returned]
 
     def _locate(self, equation: Any, enclosing: list[Any]) -> None:
         own = itertools.islice(

@@ -13,10 +13,17 @@ import numpy as np
 from plsim import _core
 from plsim._jax import ir_text, names
 from plsim._jax.ffi_call import Kernel, mesh_size
-from plsim._jax.gpu import rules_async, rules_control  # noqa: F401  (they register their rules)
+from plsim._jax.gpu import (  # noqa: F401  (some only register their rules)
+    inline,
+    rules_async,
+    rules_blackwell,
+    rules_control,
+    tensor_memory,
+)
 from plsim._jax.gpu.builder import Value
 from plsim._jax.gpu.emitted import Emitted
 from plsim._jax.gpu.importer import Geometry, Importer
+from plsim._jax.gpu.layouts import LANES
 from plsim._jax.gpu.refs import Ref
 from plsim._jax.ir_text import Type
 from plsim._jax.patching import PerThread
@@ -24,7 +31,6 @@ from plsim._jax.private import core, gpu_lowering
 from plsim._jax.unmodelled import GPU_PRIMITIVES
 from plsim.errors import Unsupported
 
-_LANES_PER_WARPGROUP = 128
 # Of the plsim.* ops, as kIrVersion in sim/exec/program.h.
 _IR_VERSION = 1
 
@@ -61,9 +67,10 @@ class GpuFrontEnd:
     def kernel(self) -> Kernel:
         lowered = self._lowered
         geometry = Geometry(
+            chip=self._chip,
             grid=tuple(lowered["grid"]),
             cluster=tuple(lowered["cluster"]),
-            warpgroups=lowered["block"][0] // _LANES_PER_WARPGROUP,
+            warpgroups=lowered["block"][0] // LANES,
             axis_names=lowered["axis_names"],
             mesh=lowered["jax_mesh"],
             params=lowered["params"],
@@ -106,6 +113,8 @@ class GpuFrontEnd:
             "cluster": geometry.cluster,
             "warpgroups": geometry.warpgroups,
             "smem_bytes": min(im.smem_bytes, self._chip.smem_bytes),
+            "tmem_columns": tensor_memory.reserved_columns(im.tmem_peak) if im.tmem_peak else None,
+            "collective_tmem": im.has_collective_tmem or None,
         }
         named = {f"plsim.{key}": value for key, value in attributes.items()}
         im.op("func.func", [], [], [region], sym_name="kernel", **named)

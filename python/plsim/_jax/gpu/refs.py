@@ -13,11 +13,14 @@ from collections.abc import Sequence
 from typing import Any
 
 import jax
+import numpy as np
+from jax.experimental import pallas as pl
 
+from plsim._jax.gpu import tensor_memory
 from plsim._jax.gpu.builder import Value
 from plsim._jax.gpu.importer import Importer
 from plsim._jax.ir_text import Type
-from plsim._jax.private import core, dtypes, pallas_core, state_types
+from plsim._jax.private import core, dtypes, gpu_core, pallas_core, state_types
 
 SMEM_ALIGNMENT = 1024
 _STATED_LAYOUT = 1
@@ -99,6 +102,10 @@ def _apply(im: Importer, value: Value, transform: Any, for_tma: bool) -> Value:
             return im.transpose(value, transform.permutation)
         case "UntilingTransform":
             return _untile(im, value, len(transform.tiling))
+        case "ExpandLeadingBatchDimensionsTransform":
+            batch, rank = transform.batch_shape, len(transform.batch_shape)
+            split = value.shape[0], *batch, value.shape[1] // math.prod(batch)
+            return im.transpose(im.reshape(value, split), [*range(1, rank + 1), 0, rank + 1])
         case "UnswizzleRef":
             return im.value("plsim.swizzle", [value], value.type, bytes=transform.swizzle)
         case "PeerMemRef":
@@ -127,11 +134,16 @@ def cluster_peer(im: Importer, value: Value, axis_name: Any, index: Any) -> Valu
 def _scalar(im: Importer, index: Any) -> Value:
     value: Value = index if isinstance(index, Value) else im.constant(index)
     if value.shape:
-        im.refuse("plsim has no model of a gather or scatter by an array of indices")
+        im.refuse("only a TMA copy can index by an array, and only along rows")
     return value
 
 
 def _index(im: Importer, value: Value, indices: Sequence[Any], for_tma: bool) -> Value:
+    if for_tma and len(indices) == 2 and isinstance(indices[0], Value) and indices[0].shape:
+        im.require_blackwell("a TMA gather or scatter")
+        value = _index(im, value, [pl.ds(0, value.shape[0]), indices[1]], for_tma)
+        taken = value.type.with_shape([*indices[0].shape, *value.shape[1:]])
+        return im.value("plsim.take", [value, indices[0]], taken)
     starts, sizes, strides, kept = [], [], [], []
     for index in indices:
         is_slice = hasattr(index, "stride")
@@ -187,8 +199,11 @@ def _untile(im: Importer, value: Value, rank: int) -> Value:
 
 
 def union_members(aval: Any, transforms: Sequence[Any]) -> tuple[int, list[Member]]:
-    """The bytes of a RefUnion, and its members. Each group starts at the union's start."""
+    """The bytes or columns of a RefUnion, and its members. Each group starts at the union's start."""
     members: list[Member] = []
+    if aval.memory_space == gpu_core.TMEM:
+        size, offsets = tensor_memory.member_offsets(aval)
+        return size, list(map(Member, offsets, jax.tree.leaves(aval.refs), transforms))
     size = 0
     for group in aval.refs:
         offset = 0
@@ -209,6 +224,10 @@ def _member(im: Importer, ref: Ref, extract: Any, rest: list[Any]) -> tuple[Valu
         rest = [*pallas_core.undo_transforms(logical, member.transforms), *rest]
     else:
         shape, dtype, offset = extract.shape, extract.dtype, extract.offset
+    if ref.value.type.space == "tmem":
+        cells = (member.aval if ref.members else extract).layout
+        physical = Type(tuple(shape), np.dtype(dtype), "tmem")
+        return tensor_memory.member_view(im, ref.value, physical, cells, offset), rest
     if dtypes.itemsize_bits(dtype) < 8:
         im.refuse("plsim has no model of a RefUnion with elements of less than a byte")
     # Under warpgroup semantics, JAX picks the tiling and swizzle of a matrix that states none.

@@ -6,7 +6,7 @@ from typing import Any
 
 import jax
 
-from plsim._jax.gpu import refs
+from plsim._jax.gpu import divergence, refs
 from plsim._jax.gpu.builder import BOOL, Value
 from plsim._jax.gpu.importer import Importer, rule
 from plsim._jax.gpu.refs import Ref, unflatten, view
@@ -40,6 +40,8 @@ def _tma_load(
     smem = view(im, target, target_transforms)
     operands = [gmem, smem, view(im, barrier, barrier_transforms)]
     axes, leader = params["collective_axes"], params["leader_tracked"]
+    if leader is not None:
+        im.require_blackwell("a leader-tracked copy")
     partition = getattr(leader, "axis", None)
     if partition is not None:
         starts: list[Any] = [0] * len(gmem.shape)
@@ -102,21 +104,38 @@ def _wait_stores(im: Importer, *operands: Value, wait_read_only: bool, **params:
     im.op("plsim.wait_stores", pending=_static(im, params, "n"), read_only=wait_read_only)
 
 
+def _tensor_fence(im: Importer, barrier: Value, *, after: bool) -> None:
+    if getattr(barrier.dtype, "orders_tensor_core", False):
+        im.require_blackwell("a barrier with orders_tensor_core")
+        with im.unhashed():
+            im.op("plsim.tensor_fence", after=after)
+
+
+def _arrive(im: Importer, barrier: Value) -> None:
+    if im.active_warps is None:
+        im.op("plsim.barrier_arrive", [barrier])
+    else:
+        im.op("plsim.arrive_in_part", [barrier, divergence.count_of(im, im.active_warps)])
+
+
 @rule("barrier_arrive", "barrier_wait", "barrier_arrive_and_wait")
 def _barrier(im: Importer, barrier: Ref, *leaves: Any, transforms_treedef: Any, **_: Any) -> None:
     transforms, predicate = unflatten(leaves, transforms_treedef)
     cell = view(im, barrier, transforms)
     if "arrive" in im.primitive:
-        im.when(predicate[0] if predicate else None, lambda: im.op("plsim.barrier_arrive", [cell]))
+        _tensor_fence(im, cell, after=False)
+        im.when(predicate[0] if predicate else None, lambda: _arrive(im, cell))
     if "wait" in im.primitive:
         im.op("plsim.barrier_wait", [cell])
+        _tensor_fence(im, cell, after=True)
 
 
 @rule("barrier_test")
 def _barrier_test(im: Importer, barrier: Ref, *leaves: Any, transforms_treedef: Any) -> Value:
-    return im.value(
-        "plsim.barrier_test", [view(im, barrier, transforms_treedef.unflatten(leaves))], BOOL
-    )
+    cell = view(im, barrier, transforms_treedef.unflatten(leaves))
+    is_complete = im.value("plsim.barrier_test", [cell], BOOL)
+    _tensor_fence(im, cell, after=True)
+    return is_complete
 
 
 @rule("wgmma_ref", "wgmma")

@@ -9,20 +9,19 @@ from typing import Any
 import jax
 
 from plsim._jax import debug_checks, names
-from plsim._jax.gpu import refs
+from plsim._jax.gpu import divergence, refs
 from plsim._jax.gpu.builder import BOOL, I32, Region, Value
 from plsim._jax.gpu.importer import Importer, rule
 from plsim._jax.private import debugging, pallas_core, source_info_util
 
 
-@rule("jit", "closed_call", "eval_jaxpr", "custom_jvp_call", "custom_vjp_call")
+@rule(*divergence.CALLS)
 def _call(im: Importer, *operands: Any, **params: Any) -> list[Any]:
     jaxpr = params["jaxpr"] if "jaxpr" in params else params["call_jaxpr"]
     # JAX caches the traces of its own functions, with the source lines of their first caller.
     where = names.definition(jaxpr.jaxpr)
-    return im.call(
-        jaxpr, operands, located=bool(where and source_info_util.is_user_filename(where[0]))
-    )
+    located = bool(where and source_info_util.is_user_filename(where[0]))
+    return im.call(jaxpr, operands, located=located, is_inlined=True)
 
 
 @rule("jaxpr_call")

@@ -11,9 +11,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from plsim._jax import names
-from plsim._jax.gpu import refs
+from plsim._jax.gpu import refs, tensor_memory
 from plsim._jax.gpu.builder import Value
 from plsim._jax.gpu.importer import Importer, rule
+from plsim._jax.gpu.layouts import LANES
 from plsim._jax.gpu.refs import Ref, view
 from plsim._jax.gpu.rules_arithmetic import combiner
 from plsim._jax.ir_text import Type
@@ -45,10 +46,6 @@ def _registers(im: Importer, name: str, initial: Value) -> Ref:
 def _barriers(im: Importer, aval: Any, name: str) -> Ref:
     arrivals, groups = aval.dtype.num_arrivals, None
     if isinstance(aval.dtype, gpu_core.ClusterBarrierType):
-        if getattr(aval.dtype, "leader_tracked", False):
-            im.refuse(
-                "plsim has no model of a leader-tracked ClusterBarrier, which needs Blackwell"
-            )
         groups = [im.cluster_axes(axes) for axes in aval.dtype.collective_axes]
         lines = [math.prod(im.geometry.cluster[axis] for axis in group) for group in groups]
         arrivals *= sum(lines) - len(lines) + 1
@@ -67,6 +64,7 @@ def _barriers(im: Importer, aval: Any, name: str) -> Ref:
             offset=slot,
             arrivals=arrivals,
             collective=groups,
+            leader=getattr(aval.dtype, "leader_tracked", False) or None,
         )
     )
 
@@ -91,11 +89,31 @@ def _smem(im: Importer, aval: Any, name: str, transforms: Sequence[Any]) -> Ref:
     return Ref(ref, implied, members)
 
 
+def _tmem(im: Importer, aval: Any, name: str, transforms: Sequence[Any]) -> Ref:
+    im.require_blackwell("tensor memory")
+    implied: tuple[type, ...] = ()
+    members: Sequence[refs.Member] = ()
+    first = jax.tree.leaves(aval.refs)[0] if hasattr(aval, "refs") else aval
+    im.has_collective_tmem |= bool(first.collective)
+    if isinstance(aval, getattr(pallas_core, "AbstractRefUnion", ())):
+        columns, members = refs.union_members(aval, transforms)
+        aval = jax.ShapeDtypeStruct((LANES, columns), np.int32)
+    else:
+        columns = tensor_memory.columns_of(aval)
+        if _ALLOCATES_PHYSICAL_SHAPES:
+            aval = state_types.transform_type(transforms, aval)
+            implied = tuple(map(type, transforms))
+    offset, im.tmem_top = im.tmem_top, im.tmem_top + columns
+    im.tmem_peak = max(im.tmem_peak, im.tmem_top)
+    ref = _alloc(im, aval, "tmem", "block", name or "TMEM buffer", offset=offset, columns=columns)
+    return Ref(ref, implied, members)
+
+
 def _allocate(im: Importer, aval: Any, name: str, transforms: Sequence[Any]) -> Ref:
     if isinstance(aval, gpu_core.WGMMAAbstractAccumulatorRef):
         return _registers(im, name, im.broadcast(im.constant(0, aval.dtype), aval.shape))
     if aval.memory_space == gpu_core.TMEM:
-        im.refuse("plsim has no model of Blackwell's tensor memory")
+        return _tmem(im, aval, name, transforms)
     dtype = getattr(aval.inner_aval, "dtype", np.int8)
     if isinstance(dtype, gpu_core.BarrierType | gpu_core.ClusterBarrierType):
         return _barriers(im, aval, name)
@@ -116,7 +134,7 @@ def _run_scoped(
     ref_transforms: Sequence[Any],
     **_: Any,
 ) -> list[Any]:
-    tops, barriers = (im.smem_top, im.semaphore_top), len(im.barriers_in_use)
+    tops, barriers = (im.smem_top, im.tmem_top, im.semaphore_top), len(im.barriers_in_use)
     count = len(ref_transforms)
     variables = jaxpr.invars[len(jaxpr.invars) - count :]
     known = jaxpr.debug_info.arg_names or ()
@@ -128,7 +146,7 @@ def _run_scoped(
     ]
     im.op("plsim.enter_scope", [ref.value for ref in allocated], collective=bool(collective_axes))
     results = im.call(jaxpr, [*operands, *allocated])
-    im.smem_top, im.semaphore_top = tops
+    im.smem_top, im.tmem_top, im.semaphore_top = tops
     del im.barriers_in_use[barriers:]
     return results
 
