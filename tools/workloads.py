@@ -30,7 +30,9 @@ _seeds = itertools.count()
 
 
 def chip_of(workload: str) -> str:
-    return "h100" if workload.startswith("gpu") else "tpu-v5e"
+    if "tcgen05" in workload:
+        return "b200"
+    return "h100" if workload.startswith(("gpu", "wgmma")) else "tpu-v5e"
 
 
 def _workload(build: Callable[[bool], Call]) -> Callable[[bool], Call]:
@@ -153,12 +155,22 @@ def tpu_all_gather(large: bool) -> Call:
     return _call(_library("tpu.all_gather").all_gather, x, mesh=_mesh(), axis_name="x")
 
 
-@_workload
-def gpu_matmul(large: bool) -> Call:
-    hopper, size = _library("gpu.hopper_matmul_mgpu"), 1024 if large else 256
-    a, b = (_normal(size, size, dtype=np.float16) for _ in range(2))
+def wgmma_matmul(size: int, dtype: Any = jnp.bfloat16) -> Call:
+    hopper = _library("gpu.hopper_matmul_mgpu")
+    a, b = (_normal(size, size, dtype=dtype) for _ in range(2))
     config = hopper.TuningConfig(tile_m=128, tile_n=128, tile_k=64, max_concurrent_steps=2)
     return _call(lambda a, b: hopper.matmul(a, b, None, config), a, b)
+
+
+def tcgen05_matmul(size: int) -> Call:
+    blackwell = _library("gpu.blackwell_matmul_mgpu")
+    config = blackwell.TuningConfig(128, 128, 64, max_concurrent_steps=2, collective=False)
+    return _call(blackwell.matmul_kernel, _normal(size, size), _normal(size, size), config=config)
+
+
+@_workload
+def gpu_matmul(large: bool) -> Call:
+    return wgmma_matmul(1024 if large else 256, np.float16)
 
 
 @_workload

@@ -33,8 +33,15 @@ std::optional<Gap> tensor_gap(const PastAccess& earlier, const CurrentAccess& la
   const PastAccess& now = later.access;
   const bool is_own = are_of_one_warpgroup(earlier.site.agent, now.site.agent);
   const bool is_by_hand = earlier.via == Via::kTmemAccess;
-  if (!later.timeline.knows(*earlier.completion))
-    return Gap{.is_doubtful = !is_strict && is_own && is_by_hand && now.via == earlier.via};
+  if (!later.timeline.knows(*earlier.completion)) {
+    // PTX 9.5 is reported to order a warp's loads and stores, and an MMA's read with a later write.
+    const bool may_be_ordered =
+        now.via == earlier.via &&
+        (is_by_hand ? is_own
+                    : now.via == Via::kTcgen05Mma && earlier.kind == AccessKind::kRead &&
+                          earlier.ends()[0].thread == now.ends()[0].thread);
+    return Gap{.is_doubtful = may_be_ordered && !is_strict};
+  }
   // The commit that ends an MMA or a copy stands for the first fence.
   const Timeline::TensorView& view = later.timeline.tensor_view();
   const Clock& visible = is_by_hand ? view.fenced : view.seen;
@@ -43,7 +50,12 @@ std::optional<Gap> tensor_gap(const PastAccess& earlier, const CurrentAccess& la
   const bool has_first = !is_by_hand || any_end([&](Epoch end) {
     return later.timeline.has_fenced(Proxy::kBeforeThreadSync, end);
   });
-  return Gap{has_first ? Proxy::kAfterThreadSync : Proxy::kBeforeThreadSync};
+  // JAX's own tests let a pair's MMA read what the second block has stored and awaited.
+  const bool is_as_jax_does = is_by_hand && earlier.kind == AccessKind::kWrite &&
+                              now.kind == AccessKind::kRead &&
+                              earlier.site.agent.unit != now.site.agent.unit;
+  return Gap{has_first ? Proxy::kAfterThreadSync : Proxy::kBeforeThreadSync,
+             is_as_jax_does && !is_strict};
 }
 
 }  // namespace

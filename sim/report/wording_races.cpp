@@ -270,10 +270,10 @@ Wording word(const Race& race) {
     wording.notes.emplace_back(
         "both wrote the same bits, so the result does not depend on their order");
   }
-  if (race.is_doubtful && race.earlier.via == Via::kTmemAccess) {
+  if (race.is_doubtful && (race.earlier.via == Via::kTmemAccess || race.earlier.via == Via::kTcgen05Mma)) {
     wording.notes.emplace_back(
-        "JAX's docs ask for the wait, but PTX 9.5 is reported to order one warp's loads and "
-        "stores");
+        race.missing_fence ? "PTX asks for the fences, but JAX's own tests of pairs pass without" :
+        "JAX's docs ask for the wait, but PTX 9.5 is reported to order these two within a warp");
   }
   if (race.is_doubtful && race.later.boundary == Boundary::kUnitExit) {
     wording.notes.emplace_back(

@@ -38,14 +38,16 @@ def test_every_op_of_the_tpu_dialect():
     assert_each_is_on_one_list(names, set(_core.op_names()), set(TPU_OPS))
 
 
-def test_a_listed_primitive_is_refused_with_its_reason_and_line():
+def test_a_listed_primitive_is_refused_with_its_reason_and_line(monkeypatch):
     def kernel(out):
-        plgpu.inline_mgpu()(lambda _context: None)()
+        plgpu.commit_smem()
         out[...] = jnp.zeros_like(out)
 
+    monkeypatch.delitem(RULES, "commit_smem")
+    monkeypatch.setitem(unmodelled.GPU_PRIMITIVES, "commit_smem", "it is listed")
     line = kernel.__code__.co_firstlineno + 1
     with (
-        pytest.raises(plsim.Unsupported, match=f"inline_mgpu at .*:{line}: .* Mosaic GPU itself"),
+        pytest.raises(plsim.Unsupported, match=f"commit_smem at .*:{line}: it is listed"),
         plsim.simulate("h100"),
     ):
         plgpu.kernel(kernel, out_type=jnp.zeros(128))()

@@ -31,6 +31,42 @@ TEST_CASE("TMA loads, stores and reduces") {
     plsim.wait_stores {pending = 0, read_only = true})"}) == Words{0, 2, 4, 6});
 }
 
+TEST_CASE("tcgen05 multiplies what a copy has brought, with no wait between them") {
+  CHECK(output_of({"b200", R"(
+    output y gmem<1x2xi32>
+    s = plsim.alloc {name = "s", owner = "block"} -> smem<1x2xi8>
+    r = plsim.alloc {name = "r", owner = "block", offset = 16} -> smem<2x2xi8>
+    a = plsim.alloc {name = "a", owner = "block"} -> tmem<1x2xi8>
+    d = plsim.alloc {name = "d", owner = "block", offset = 4} -> tmem<1x2xi32>
+    done = plsim.alloc {name = "done", owner = "block"} -> smem<barrier>
+    three = arith.trunci 3 -> i8
+    row = vector.broadcast three -> vector<1x2xi8>
+    square = vector.broadcast three -> vector<2x2xi8>
+    plsim.store row s
+    plsim.store square r
+    plsim.commit_smem
+    no = arith.trunci 0 -> i1
+    plsim.tcgen05_copy s a
+    plsim.tcgen05_mma d a r no {operandSegmentSizes = [1, 1, 1, 1, 0, 0, 0]}
+    plsim.tcgen05_commit done
+    plsim.barrier_wait done
+    v = plsim.tmem_load d -> vector<1x2xi32>
+    plsim.store v y)"}) == Words{18, 18});
+}
+
+TEST_CASE("active lanes load and store one element each") {
+  CHECK(output_of({"h100", R"(
+    input x gmem<2x2xi32>
+    output y gmem<4xi32>
+    lane = tpu.iota {dimensions = [0]} -> vector<4xi32>
+    three = vector.broadcast 3 -> vector<4xi32>
+    opposite = arith.subi three lane -> vector<4xi32>
+    is_not_first = arith.cmpi opposite three {predicate = 1} -> vector<4xi1>
+    v = plsim.lane_load x opposite is_not_first -> vector<4xi32>
+    plsim.store three y
+    plsim.lane_store v y lane is_not_first)"}) == Words{3, 2, 1, 0});
+}
+
 TEST_CASE("four warps add atomically") {
   CHECK(output_of({"h100", R"(
     output y gmem<1xi32>

@@ -97,6 +97,13 @@ def _numpy() -> Iterator[Row]:
         yield name, _number(1000 * own), _number(1000 * numpy), _times(own / numpy), _times(gain)
 
 
+def _blackwell() -> Iterator[Row]:
+    yield "bfloat16, 2048 cubed", "wgmma, ms", "tcgen05 takes"
+    for threads in (1, 2):
+        old, new = (_run(f"{x}_matmul:2048", threads=threads).repeat for x in ("wgmma", "tcgen05"))
+        yield f"host threads: {threads}", _number(1000 * old), _times(new / old)
+
+
 def _checks() -> Iterator[Row]:
     yield "kernel", "plsim, ms", "against `check=False`", "arrays, MB", "memory added, MB"
     for name in (*WORKLOADS, _LONG_ATTENTION):
@@ -155,6 +162,7 @@ def _outside() -> Iterator[Row]:
 _TABLES = {
     "interpreters": _interpreters,
     "numpy": _numpy,
+    "blackwell": _blackwell,
     "checks": _checks,
     "growth": _growth,
     "long-runs": _long_runs,

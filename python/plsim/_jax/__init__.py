@@ -13,6 +13,7 @@ from plsim._jax import (
     executions,
     ffi_call,
     following,
+    kernel_lines,
     launches,
     names,
     outer_math,
@@ -40,6 +41,7 @@ def _patch_for_innermost_block() -> None:
         launches.intercept(patches, chip, cache_key, attendant.before_launch)
         following.install(patches, chip.is_tpu)
         debug_checks.turn_on(patches)
+        kernel_lines.keep(patches)
         executions.attend(patches, attendant)
         names.keep(patches)
         if arithmetic == "chip":

@@ -92,6 +92,8 @@ def _job(args: argparse.Namespace, suite: Suite, run: Run, done: list[str]) -> J
         done=done,
         warn=suite.warn,
         deselect=suite.deselect,
+        select=suite.select,
+        unskip=suite.unskip,
         skip_init=suite.skip_init,
         mock=suite.mock,
         timeout=args.timeout,

@@ -34,6 +34,8 @@ class Job:
     timeout: float
     workers: int
     results: str
+    select: Sequence[str] = ("*",)
+    unskip: Sequence[str] = ()
 
     @property
     def is_notebook(self) -> bool:

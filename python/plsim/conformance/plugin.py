@@ -10,7 +10,7 @@ import json
 import os
 import sys
 import time
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -45,6 +45,10 @@ def _job() -> Job:
     return Job(**json.loads(Path(os.environ[JOB_VARIABLE]).read_bytes()))
 
 
+def _fits(name: str, patterns: Sequence[str]) -> bool:
+    return any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns)
+
+
 def pytest_configure(config: pytest.Config) -> None:
     config.pluginmanager.register((Worker if hasattr(config, "workerinput") else Recorder)(_job()))
 
@@ -62,10 +66,11 @@ class Worker:
         job = self._job
         by_name = {_name_of(item.nodeid): item for item in items}
         names = [
-            name
-            for name in by_name
-            if not any(fnmatch.fnmatchcase(name, pattern) for pattern in job.deselect)
+            name for name in by_name if _fits(name, job.select) and not _fits(name, job.deselect)
         ]
+        for node in {node for item in items for node in item.listchain()}:
+            marks = node.own_markers
+            marks[:] = [mark for mark in marks if mark.kwargs.get("reason") not in job.unskip]
         if not job.is_notebook:  # so that the first so many are a fair sample
             names.sort(key=lambda name: hashlib.sha256(name.encode()).digest())
         if not session.testsfailed:

@@ -50,6 +50,8 @@ class Suite:
     deselect: Sequence[str] = ()  # shell patterns for the names of tests
     skip_init: Sequence[str] = ()  # packages whose __init__.py is not run
     mock: Sequence[str] = ()  # modules that are replaced by mocks, with all below them
+    select: Sequence[str] = ("*",)  # shell patterns, of which a test must fit one
+    unskip: Sequence[str] = ()  # the reasons of skip marks that are ignored
 
 
 def known_names() -> list[str]:

@@ -78,6 +78,7 @@ class Example:
     expected: str
     caption: str = ""
     schedules: int = 1
+    refusals: str = ""
 
     @property
     def has_wrong_form(self) -> bool:
@@ -89,6 +90,7 @@ class Example:
             return textwrap.indent("\n".join(lines), "    ")
 
         arguments = f'"{self.chip}"' + f", schedules={self.schedules}" * (self.schedules > 1)
+        arguments += f', refusals="{self.refusals}"' * bool(self.refusals)
         wrong = _WRONG.format(code=without("+"), arguments=arguments) * self.has_wrong_form
         return wrong + _RIGHT.format(code=without("-"), arguments=arguments, expected=self.expected)
 

@@ -8,12 +8,11 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import mosaic_gpu as plgpu
 
-from plsim.probes import gpu_memory
+from plsim.probes import blackwell, gpu_memory
 from plsim.probes.gpu_memory import launch
 from plsim.probes.probe import (
     F32_EPSILON,
@@ -27,6 +26,7 @@ from plsim.probes.probe import (
     special_pairs,
     special_values,
     starting_with,
+    with_hard_cases,
     words,
 )
 
@@ -132,19 +132,6 @@ def _wgmma(a: Array, b: Array, c: Array) -> Any:
     return launch(kernel, like(c), *scratch)(a, b, c)
 
 
-def _with_hard_cases(a: Array, b: Array, c: Array) -> tuple[Array, Array, Array]:
-    """One case to a row, so that each shows by itself in the pattern of a mismatch."""
-    a, c, limits = a.copy(), c.copy(), jnp.finfo(a.dtype)
-    for row, value in enumerate([0.0, -0.0, limits.smallest_subnormal, limits.tiny, limits.max]):
-        a[:, row] = a[:, 8 + row] = value
-        c[row] = -0.0
-    a[0, 16, 0], a[0, 17, 0] = np.nan, np.float32(np.inf).astype(a.dtype)
-    c[18], c[19], c[20] = np.inf, np.nan, jnp.finfo(c.dtype).smallest_subnormal
-    b = b.copy()
-    b[:, 0], b[:, 1], b[:, 2] = limits.max, limits.smallest_subnormal, 0
-    return a, b, c
-
-
 def _tensor_cores() -> Iterator[Probe]:
     for operand, accumulator in [
         ("float16", "float32"),
@@ -160,7 +147,7 @@ def _tensor_cores() -> Iterator[Probe]:
         c = signed(8, (64, 64), 2, accumulator)
         name = f"wgmma-{operand}-into-{accumulator}"
         yield Probe(name, partial(_wgmma, a, b, c))
-        yield Probe(f"{name}-special", partial(_wgmma, *_with_hard_cases(a, b, c)))
+        yield Probe(f"{name}-special", partial(_wgmma, *with_hard_cases(a, b, c)))
 
     def mma(a: Any, b: Any, c: Any, out: Any) -> None:
         newer: Any = plgpu  # the oldest JAX has no mma
@@ -175,5 +162,5 @@ def _tensor_cores() -> Iterator[Probe]:
 
 
 def probes() -> Iterator[Probe]:
-    for group in (_conversions, _arithmetic, _tensor_cores, gpu_memory.probes):
+    for group in (_conversions, _arithmetic, _tensor_cores, gpu_memory.probes, blackwell.probes):
         yield from group()

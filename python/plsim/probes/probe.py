@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 Array = np.ndarray[Any, Any]
@@ -108,3 +109,16 @@ def open_integer_ops(
             yield f"{name}-{np.dtype(dtype)}-by-zero", getattr(jax.lax, name), *operands
     for name in ("shift_left", "shift_right_logical", "shift_right_arithmetic"):
         yield f"{name.replace('_', '-')}-too-far", getattr(jax.lax, name), left, shifts
+
+
+def with_hard_cases(a: Array, b: Array, c: Array) -> tuple[Array, Array, Array]:
+    """One case to a row, so that each shows by itself in the pattern of a mismatch."""
+    a, c, limits = a.copy(), c.copy(), jnp.finfo(a.dtype)
+    for row, value in enumerate([0.0, -0.0, limits.smallest_subnormal, limits.tiny, limits.max]):
+        a[:, row] = a[:, 8 + row] = value
+        c[row] = -0.0
+    a[0, 16, 0], a[0, 17, 0] = np.nan, np.float32(np.inf).astype(a.dtype)
+    c[18], c[19], c[20] = np.inf, np.nan, jnp.finfo(c.dtype).smallest_subnormal
+    b = b.copy()
+    b[:, 0], b[:, 1], b[:, 2] = limits.max, limits.smallest_subnormal, 0
+    return a, b, c

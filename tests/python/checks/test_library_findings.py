@@ -1,4 +1,4 @@
-"""What plsim finds in the kernels that ship with JAX. docs/findings.md gives the verdicts."""
+"""What plsim finds in the kernels that ship with JAX. docs/bugs-found.md gives the verdicts."""
 
 import functools
 
@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 from jax.experimental.pallas.ops.gpu import (
     attention_mgpu,
+    blackwell_matmul_mgpu,
+    blackwell_ragged_dot_mgpu,
     collective_matmul_mgpu,
     hopper_matmul_mgpu,
     ragged_dot_mgpu,
@@ -87,3 +89,19 @@ def test_grouped_matmul_leaves_the_rows_of_no_group_unwritten():
     assert_found(simulation_of("tpu-v5e", launch), "uninitialized", says="`out[100:128, 0:128]`")
     sim = simulation_of("tpu-v5e", launch, warn="uninitialized:file=megablox/gmm.py")
     assert not sim.launches[0].errors
+
+
+@pytest.mark.parametrize("tiles", [2, 3])
+def test_blackwell_ragged_dot_races_from_a_pairs_third_tile(tiles):
+    minor = blackwell_matmul_mgpu.MatmulDimension.N
+    config = blackwell_ragged_dot_mgpu.TuningConfig(
+        128, 128, 64, 2, collective=True, grid_tile_width=1, grid_minor_dim=minor
+    )
+    call = functools.partial(blackwell_ragged_dot_mgpu.ragged_dot_kernel, config=config)
+    rows = 256 * (74 * (tiles - 1) + 1)  # for 74 pairs
+    launch = program(call, halves(rows, 64), halves(1, 64, 256), np.int32([rows]))
+    sim = simulation_of("b200", launch)
+    if tiles == 3:
+        assert_found(sim, "race", says="acc_tmem")
+    else:
+        assert not sim.launches[0].errors

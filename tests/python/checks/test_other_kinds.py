@@ -303,3 +303,13 @@ def test_debug_check(bug):
 
     launch = program(pl.pallas_call(kernel, TILE, in_specs=[SCALARS]), index(0 if bug else 1))
     return pl.enable_debug_checks(True)(launch)
+
+
+@twins("tpu-v5e", "uninitialized")
+def test_a_kernel_of_a_backward_pass_is_blamed_on_its_own_line(bug):
+    def kernel(x, out):
+        out[...] = (out if bug else x)[...] + 1  # here
+
+    doubled = jax.custom_vjp(lambda x: 2 * x)
+    doubled.defvjp(lambda x: (2 * x, None), lambda _, x: (pl.pallas_call(kernel, TILE)(x),))
+    return program(jax.grad(lambda x: doubled(x).sum()), ONES)

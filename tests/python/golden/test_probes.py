@@ -51,13 +51,22 @@ def open_claims(chip):
 def test_the_probes_run_and_cover_every_open_claim(chip):
     missing = NEWER if jax.__version_info__ < (0, 11) else set()
     covered = set()
-    for name in probes(chip).keys() - missing:
+    for name in {name for name in probes(chip).keys() - missing if "tcgen05" not in name}:
         fidelity = rehearsed(chip, name).fidelity
         covered |= {(note["op"], note["label"]) for note in fidelity["notes"]}
         if fidelity["label"] == "bounded" and probes(chip)[name].bound is None:
             assert re.search(r"\d ulp", str(fidelity["notes"])), f"{name} has no bound"
     uncovered = {op for op, _ in open_claims(chip) - covered}
     assert uncovered == NOT_IN_PALLAS[chip] or missing
+
+
+@pytest.mark.parametrize("name", [name for name in probes("b200") if "tcgen05" in name])
+def test_a_probe_of_tcgen05_runs_on_blackwell_and_is_skipped_on_hopper(name):
+    if "float32-into" in name and jax.__version_info__ < (0, 12, 2):
+        pytest.skip("this JAX has no float32 operands")
+    assert rehearsed("b200", name).fidelity["label"] == ("exact" if "int8" in name else "assumed")
+    with pytest.raises(survey.Skipped, match="needs Blackwell"):
+        rehearsed("h100", name)
 
 
 @pytest.mark.parametrize(

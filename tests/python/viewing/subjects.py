@@ -24,4 +24,5 @@ def traced(chip, function, **settings):
 @functools.cache
 def lesson(name):
     chip = "h100" if name in ("multimem", "release", "wgmma") else "tpu-v5e"
+    chip = "b200" if name == "tmem" else chip
     return traced(chip, lambda: runpy.run_path(str(EXAMPLES / f"lessons/{name}.py")))
