@@ -75,7 +75,13 @@ enum class Boundary : uint8_t {
 enum class Visibility : uint8_t { kSystem, kDevice };
 
 // A wait that looks as if it covered an asynchronous access, and does not.
-enum class NearMiss : uint8_t { kNone, kSharedSemaphore, kPartialWait, kOnlySourceAwaited };
+enum class NearMiss : uint8_t {
+  kNone,
+  kSharedSemaphore,
+  kPartialWait,
+  kOnlySourceAwaited,
+  kListedTwice
+};
 
 // Why an element is undefined. Memory starts with one of the causes named here; the first read
 // trades it for a number of its own, which also says where that read was (see Origins).

@@ -18,7 +18,8 @@ bool are_of_one_warpgroup(const Agent& a, const Agent& b) {
 // both fences between two.
 bool form_a_pipeline(const PastAccess& earlier, const CurrentAccess& later) {
   const PastAccess& now = later.access;
-  if (now.via != Via::kTcgen05Mma) return false;
+  // One MMA is many instructions, so its result may not overlap its own operand.
+  if (now.via != Via::kTcgen05Mma || earlier.completion == now.completion) return false;
   if (earlier.via != Via::kTcgen05Copy &&
       (earlier.via != Via::kTcgen05Mma || earlier.completion->pipeline != now.completion->pipeline))
     return false;
@@ -39,6 +40,7 @@ std::optional<Gap> tensor_gap(const PastAccess& earlier, const CurrentAccess& la
         now.via == earlier.via &&
         (is_by_hand ? is_own
                     : now.via == Via::kTcgen05Mma && earlier.kind == AccessKind::kRead &&
+                          earlier.completion != now.completion &&
                           earlier.ends()[0].thread == now.ends()[0].thread);
     return Gap{.is_doubtful = may_be_ordered && !is_strict};
   }
@@ -86,8 +88,9 @@ bool Ordering::can_conflict(const PastAccess& earlier, const CurrentAccess& late
   if (now.boundary == Boundary::kLaunchExit)
     return !is_local && !(earlier.completion && earlier.completion->outlives_launch);
   if (now.boundary == Boundary::kUnitExit) {
-    return is_own ? earlier.kind == AccessKind::kRead && route_of(earlier.via).reads_past_exit
-                  : is_of_peer(earlier);
+    if (!is_own) return is_of_peer(earlier);
+    return earlier.kind == AccessKind::kRead ? route_of(earlier.via).reads_past_exit
+                                             : earlier.via == Via::kTmemAccess;
   }
   return is_own;
 }
@@ -103,8 +106,8 @@ std::optional<Gap> Ordering::gap_between(const PastAccess& earlier,
                             (now.completion && earlier.completion->arrives_before(*now.completion));
     if (is_ordered) return std::nullopt;
     // JAX's own Blackwell matmul exits while its last store reads SMEM.
-    return Gap{.is_doubtful =
-                   !is_strict_ && now.boundary == Boundary::kUnitExit && earlier.via == Via::kTma};
+    return Gap{.is_doubtful = !is_strict_ && now.boundary == Boundary::kUnitExit &&
+                              (earlier.via == Via::kTma || earlier.via == Via::kTmemAccess)};
   }
   if (!later.timeline.knows(earlier.epoch)) return Gap{.is_doubtful = earlier.is_doubtful};
   const Proxy from = route_of(earlier.via).proxy, to = route_of(now.via).proxy;

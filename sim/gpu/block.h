@@ -17,6 +17,7 @@ struct Block;
 struct Cluster;
 
 inline constexpr int16_t kWarps = 4;
+inline constexpr int64_t kLanesPerWarp = 32;
 
 // A place where a fixed number of threads meet, again and again.
 struct Meeting : Gate {
@@ -51,6 +52,12 @@ class GpuThread final : public Thread {
   std::map<const Barrier*, int64_t> warps_arrived;   // of arrivals that some warps have yet to make
   std::optional<NamedBarrier::Round> awaited_round;  // of a named barrier
   Site failed_cancel;
+  // Which of its warps have used an element since the last barrier in a body of inline_mgpu.
+  struct WarpUses {
+    uint8_t readers = 0, writers = 0;
+    const ir::Operation* store = nullptr;
+  };
+  std::map<std::tuple<const Buffer*, int64_t, int64_t>, WarpUses> warp_uses;
 
  private:
   void on_exit() override;

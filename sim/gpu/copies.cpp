@@ -131,7 +131,8 @@ void announce_repeated_rows(Thread& t, View to) {
   if (repeated.empty()) return;
   to.axes[0].size = std::ssize(repeated);
   to.taken = std::make_shared<const std::vector<int64_t>>(std::move(repeated));
-  t.run.memory.announce(t, to, AccessKind::kWrite, Via::kTma, Reach::kAnywhere, new Completion);
+  t.run.memory.announce(t, to, AccessKind::kWrite, Via::kTma, Reach::kAnywhere,
+                        new Completion{.near_miss = NearMiss::kListedTwice});
 }
 
 // Every warp of a warpgroup executes a commit or a wait, each for the stores that it issued.

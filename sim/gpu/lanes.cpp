@@ -1,7 +1,9 @@
+#include <bit>
 #include <map>
 
 #include "ir/verifier_rules.h"
 #include "sim/exec/undefined_values.h"
+#include "sim/gpu/block.h"
 #include "sim/gpu/ops.h"
 
 // What single lanes do, in code from inline_mgpu. A lane is one element of a vector.
@@ -20,7 +22,12 @@ void require_defined(const Thread& t, const Slot& slot, const std::byte* mask,
 // The elements of a ref that the active lanes name, each by its row-major position.
 struct LaneAccess {
   LaneAccess(Binder& b, const ir::Operation& op, const ir::Type& value, size_t first)
-      : ref(b.operand(first)), positions(b.operand(first + 1)), mask(b.operand(first + 2)) {
+      : ref(b.operand(first)),
+        positions(b.operand(first + 1)),
+        mask(b.operand(first + 2)),
+        is_store(first == 1),
+        is_watched(op.find("after_barrier") != nullptr),
+        is_after_barrier(op.int_or("after_barrier", 0) != 0) {
     ir::require(value.element == op.operand_type(first).element &&
                     value.count() == positions.count && mask.count == positions.count,
                 "needs an element, a position and a flag for each lane");
@@ -31,7 +38,27 @@ struct LaneAccess {
     View flat = resolved(t, t.ref(ref));
     flat.reshape(std::array{flat.count()});
     flat.take(indices_of(t, positions, t.data(mask)), t.site().op);
+    if (is_watched && t.run.options.check && !self(t).parent) check_warps(self(t), flat);
     return flat;
+  }
+
+  // To the race checker a warpgroup is one thread, which holds only where JAX places the barriers.
+  void check_warps(GpuThread& t, const View& flat) const {
+    if (is_after_barrier) t.warp_uses.clear();
+    for_each_active(t, [&](int64_t lane, int64_t place) {
+      const int64_t warp = lane / kLanesPerWarp % kWarps;
+      auto& uses = t.warp_uses[{flat.buffer, t.ref(ref).offset, (*flat.taken)[place]}];
+      // The lanes of one store have agreed on the value.
+      const unsigned writers = uses.store == t.site().op ? 0 : uses.writers;
+      const unsigned rivals = (writers | (is_store ? uses.readers : 0U)) & ~(1U << warp);
+      (is_store ? uses.writers : uses.readers) |= 1U << warp;
+      if (is_store) uses.store = t.site().op;
+      if (rivals == 0) return;
+      t.run.findings.report({t.site().op}, [&] {
+        return RaceOfWarps{flat.buffer->allocation.name, std::countr_zero(rivals), warp,
+                           t.run.place(t.site())};
+      });
+    });
   }
 
   // Calls visit(lane, its place among the active ones).
@@ -43,6 +70,8 @@ struct LaneAccess {
   }
 
   Slot ref, positions, mask;
+  bool is_store;
+  bool is_watched, is_after_barrier;  // a body that stores nothing needs no watching
 };
 
 void copy_element(const Vector& from, int64_t source, const Vector& to, int64_t target, int width) {

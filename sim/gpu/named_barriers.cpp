@@ -8,7 +8,7 @@ namespace {
 
 using Fault = MisusedNamedBarrier::Fault;
 
-constexpr int64_t kNamedBarriers = 16, kLanesPerWarp = 32, kMostLanes = 1024;
+constexpr int64_t kNamedBarriers = 16, kMostLanes = 1024;
 
 }  // namespace
 
@@ -23,6 +23,7 @@ void NamedBarrier::report(Thread& t, Fault fault, int64_t count, const Site& ear
 NamedBarrier::Round NamedBarrier::arrive(Thread& t, int64_t lanes, int64_t count) {
   const Site previous = open_.empty() ? Site() : open_.back().site;
   if (previous.op && count != count_) report(t, Fault::kOtherCount, count, previous);
+  if (count % kLanesPerWarp != 0) report(t, Fault::kPartOfAWarp, count, {});
   if (lanes_ + lanes > count) report(t, Fault::kTooManyLanes, count, previous);
   open_.push_back({t.site(), t.timeline.now()});
   const Knowledge& released = t.timeline.release();

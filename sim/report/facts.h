@@ -413,7 +413,7 @@ struct SurplusArrival {
 };
 
 struct MisusedNamedBarrier {
-  enum class Fault : uint8_t { kOtherCount, kTooManyLanes, kUnordered, kReserved };
+  enum class Fault : uint8_t { kOtherCount, kPartOfAWarp, kTooManyLanes, kUnordered, kReserved };
 
   static constexpr Kind kKind = Kind::kBarrierMisuse;
   Severity severity() const {
@@ -431,6 +431,16 @@ struct UsedEmptyArray {
   static Severity severity() { return Severity::kWarning; }
 
   Place empty, use;
+};
+
+// Within one body of inline_mgpu.
+struct RaceOfWarps {
+  static constexpr Kind kKind = Kind::kRace;
+  std::string buffer() const { return ref; }
+
+  std::string ref;
+  int64_t earlier_warp, later_warp;
+  Place body;
 };
 
 struct MisusedCancel {
@@ -513,6 +523,7 @@ Wording word(const ReadThroughAlias& read);
 Wording word(const FailedCheck& check);
 Wording word(const MisusedNamedBarrier& misuse);
 Wording word(const MisusedCancel& misuse);
+Wording word(const RaceOfWarps& race);
 Wording word(const UsedEmptyArray& use);
 
 }  // namespace plsim::sim

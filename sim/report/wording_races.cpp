@@ -73,7 +73,7 @@ bool lacks_tensor_fence(const Race& race) {
 
 bool exits_before_peer(const Race& race) {
   return race.earlier.boundary == Boundary::kUnitExit ||
-         (race.later.boundary == Boundary::kUnitExit &&
+         (race.later.boundary == Boundary::kUnitExit && race.earlier.via != Via::kTmemAccess &&
           !route_of(race.earlier.via).reads_past_exit);
 }
 
@@ -91,6 +91,8 @@ std::string headline(const Race& race) {
     return fmt::format("a peer reaches {}, which may not have entered the kernel", memory);
   if (race.later.boundary == Boundary::kLaunchExit)
     return fmt::format("a peer reaches {}, which may have left the kernel", memory);
+  if (race.later.boundary == Boundary::kUnitExit && race.earlier.via == Via::kTmemAccess)
+    return "a block exits while a store may still be writing " + memory;
   if (race.later.boundary == Boundary::kUnitExit)
     return fmt::format("a block exits while {} may still be reading {}",
                        race.earlier.via == Via::kTcgen05Mma ? "an MMA" : "a copy", memory);
@@ -134,6 +136,9 @@ Explanation explain_unawaited(const Race& race, NearMiss near_miss) {
           "a wait takes an amount, not a DMA, and another DMA on the same semaphore may have "
           "supplied it",
           "give each DMA in flight its own semaphore, or wait for all of them first"};
+    case NearMiss::kListedTwice:
+      return {"the scatter lists this row more than once, and its rows land in any order",
+              "list each row once; a row past the end of the array is dropped"};
     case NearMiss::kPartialWait:
       return {
           "the waits so far take less than the DMA moves, and nothing says which part comes "
@@ -175,15 +180,31 @@ std::optional<Explanation> explain_tensor_memory(const Race& race) {
               "tcgen05.fence::after_thread_sync after it has waited",
         "give the barrier between them orders_tensor_core=True, which emits both fences"};
   }
-  if (race.earlier.via != Via::kTcgen05Mma && race.earlier.via != Via::kTcgen05Copy)
-    return std::nullopt;
+  const auto is_of_tensor_core = [](Via via) {
+    return via == Via::kTcgen05Mma || via == Via::kTcgen05Copy;
+  };
+  const bool spans_a_pair = race.earlier.place.agent.unit != race.later.place.agent.unit;
+  if (spans_a_pair && is_of_tensor_core(race.later.via) && !race.missing_fence &&
+      !race.earlier.boundary && !(race.unawaited && race.earlier.via == Via::kTmemAccess)) {
+    return Explanation{
+        "the first block of a pair issues this for both, and has not heard from the other",
+        "have both blocks arrive at a ClusterBarrier with orders_tensor_core=True and wait for it "
+        "first, or make the copy leader-tracked"};
+  }
+  if (race.earlier.via == Via::kCancelAnswer && race.later.via == Via::kCancelAnswer) {
+    return Explanation{
+        "each request writes its answer in every block of the cluster",
+        "name the cluster's axes and the threads' in collective_axes, so that only one asks"};
+  }
+  if (!is_of_tensor_core(race.earlier.via)) return std::nullopt;
   return Explanation{
       race.later.via == Via::kTcgen05Mma
           ? "an MMA needs no wait only for its own thread's copies, and for its MMAs with the same "
             "accumulator, shape and kind"
           : "an MMA or a copy to TMEM runs until the barrier of a later commit by its thread "
             "completes, and no wait for that comes before the second access",
-      "pass a barrier to tcgen05_mma, or call tcgen05_commit_arrive, and wait for it first"};
+      "pass a barrier to tcgen05_mma, or call tcgen05_commit_arrive in the same warp, and wait for "
+      "it first"};
 }
 
 Explanation explain(const Race& race) {
@@ -234,12 +255,6 @@ Explanation explain(const Race& race) {
     return {"a wait with that scope acquires nothing from another device",
             "wait with memory_scope=\"sys\"", true};
   }
-  if (race.later.via == Via::kTcgen05Mma &&
-      race.earlier.place.agent.unit != race.later.place.agent.unit) {
-    return {"the first block of a pair issues the MMA of both, and has not heard from the other",
-            "have both blocks arrive at a ClusterBarrier with orders_tensor_core=True, and wait "
-            "for it before the MMA"};
-  }
   if (race.later.boundary == Boundary::kLaunchExit) {
     return {"nothing holds a device in the kernel until its peers are done with its memory",
             "signal the owner after the access, and have it wait for that before it ends"};
@@ -270,12 +285,15 @@ Wording word(const Race& race) {
     wording.notes.emplace_back(
         "both wrote the same bits, so the result does not depend on their order");
   }
-  if (race.is_doubtful && (race.earlier.via == Via::kTmemAccess || race.earlier.via == Via::kTcgen05Mma)) {
+  if (race.is_doubtful && !race.later.boundary &&
+      (race.earlier.via == Via::kTmemAccess || race.earlier.via == Via::kTcgen05Mma)) {
     wording.notes.emplace_back(
-        race.missing_fence ? "PTX asks for the fences, but JAX's own tests of pairs pass without" :
-        "JAX's docs ask for the wait, but PTX 9.5 is reported to order these two within a warp");
+        race.missing_fence ? "PTX asks for the fences, but JAX's own tests of pairs pass without"
+                           : "JAX's docs ask for the wait, but PTX 9.5 is reported to order these "
+                             "two within a warp");
   }
-  if (race.is_doubtful && race.later.boundary == Boundary::kUnitExit) {
+  if (race.is_doubtful && race.later.boundary == Boundary::kUnitExit &&
+      race.earlier.via == Via::kTma) {
     wording.notes.emplace_back(
         "nothing says whether the chip waits for the copy; JAX's Blackwell matmul ends in this "
         "way");
@@ -301,6 +319,13 @@ Wording word(const BarrierOpenedEarly& barrier) {
           "to the barrier, on a semaphore of the kernel's own"};
   if (barrier.is_doubtful) wording.notes.emplace_back(kUnseenOrder);
   return wording;
+}
+
+Wording word(const RaceOfWarps& race) {
+  return {.message = fmt::format("nothing orders the accesses of warps {} and {} to `{}`",
+                                 race.earlier_warp, race.later_warp, race.ref),
+          .places = {{race.body, "runs code in which one writes what the other uses"}},
+          .help = "call mgpu.warpgroup_barrier() between the two"};
 }
 
 Wording word(const UseInFlight& use) {

@@ -167,6 +167,10 @@ Wording word(const MisusedNamedBarrier& misuse) {
       wording.message += "is given two counts in one round";
       wording.help = "give every arrival the same number of lanes";
       break;
+    case MisusedNamedBarrier::Fault::kPartOfAWarp:
+      wording.message += "is given a count that is no multiple of 32";
+      wording.help = "count whole warps";
+      break;
     case MisusedNamedBarrier::Fault::kTooManyLanes:
       wording.message += "gets more lanes than it counts";
       wording.help = "count 128 lanes for each warpgroup that takes part, and 32 for each warp";

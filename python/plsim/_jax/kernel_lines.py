@@ -1,4 +1,4 @@
-"""Older JAX gives every op of a backward pass the line of the forward call, even inside a kernel."""
+"""Older JAX gives every op of a backward pass the line of the forward call, even in a kernel."""
 
 from __future__ import annotations
 

@@ -101,6 +101,26 @@ def test_a_launch_that_overwrites_a_source_which_is_still_needed_gets_a_copy():
     assert_silent(simulation_of("tpu-v5e", program(both, ONES)))
 
 
+def test_two_refs_that_start_as_one_array_are_two_targets():
+    def body(refs):
+        def copy(target, semaphore):
+            return pltpu.make_async_copy(refs[0], target, semaphore)
+
+        starts = (lambda sem, ref=ref: copy(ref, sem).start() for ref in refs[1:])
+        begun = [pl.pallas_call(each, DMA(()), out_specs=SEMAPHORE)() for each in starts]
+        for ref, semaphore in zip(refs[1:], begun, strict=True):
+            wait = pl.pallas_call(
+                lambda sem, ref=ref: copy(ref, sem).wait(), (), in_specs=[SEMAPHORE]
+            )
+            wait(semaphore)
+
+    def both(x):
+        zeros = jnp.zeros_like(x)
+        return pl.run_state(body)((x, zeros, zeros))
+
+    assert_silent(simulation_of("tpu-v5e", program(both, ONES)))
+
+
 @twins("tpu-v5e", "semaphore-leak")
 def test_the_last_copy_of_a_loop_is_not_awaited(bug):
     def pipelined(x):

@@ -194,6 +194,32 @@ def test_members_of_a_union_race_only_where_their_columns_meet(bug):
     return with_an_operand(body, union, TENSOR_BARRIER)
 
 
+@twins("b200", "race")
+def test_an_mma_overwrites_its_own_operand(bug):
+    def body(out, x, union, done):
+        a, wide = union
+        plgpu.async_store_tmem(a, zeros().astype(a.dtype))
+        plgpu.commit_tmem()
+        d = wide.at[:, pl.ds(0 if bug else 128, 128)]
+        plgpu.tcgen05_mma(d, a, x, done, accumulate=False)  # here
+        plgpu.barrier_wait(done)
+        out[...] = plgpu.async_load_tmem(d)
+
+    members = plgpu.TMEM(SQUARE.shape, "f2", packed=True), plgpu.TMEM((128, 256), jnp.float32)
+    return with_an_operand(body, plgpu.RefUnion(*members), TENSOR_BARRIER)
+
+
+@twins("b200", "race", "a store may still be writing", severity="warning")
+def test_a_block_exits_during_a_store(bug):
+    def body(out, x, d):
+        out[...] = zeros()
+        plgpu.async_store_tmem(d, zeros())  # here
+        if not bug:
+            plgpu.commit_tmem()
+
+    return with_an_operand(body, TMEM)
+
+
 @twins("b200", "race", "given up")
 def test_a_scope_reuses_columns_that_are_still_being_loaded(bug):
     def body(out, x):
@@ -238,7 +264,7 @@ def test_tensor_memory_limits_how_many_blocks_run_at_once(columns):
     assert kinds == ["deadlock"] * (columns > 256)
 
 
-@twins("b200", "race")
+@twins("b200", "race", "more than once")
 def test_a_scatter_lists_a_row_twice(bug):
     def kernel(rows, out, smem):
         out[...] = jnp.zeros_like(out)
@@ -321,6 +347,12 @@ def test_a_named_barrier_counts_lanes(bug):
 @twins("h100", "barrier-misuse", "two counts")
 def test_a_named_barrier_has_one_count(bug):
     return in_turn("bar.arrive 5, 256;", f"bar.arrive 5, {384 if bug else 256};")
+
+
+@twins("h100", "barrier-misuse", "multiple of 32")
+def test_a_named_barrier_counts_whole_warps(bug):
+    text = f"bar.arrive 5, {257 if bug else 256};"
+    return in_turn(text, text)
 
 
 @twins("h100", "barrier-misuse", "more lanes")

@@ -1,5 +1,6 @@
 """Deadlocks, bounds, leaks, alignment, capacity, revisits and barrier phases."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax

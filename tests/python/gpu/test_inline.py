@@ -1,6 +1,7 @@
 """Bodies of inline_mgpu, whose results depend on where each lane's elements are."""
 
 import functools
+import re
 
 import jax.numpy as jnp
 import numpy as np
@@ -13,7 +14,7 @@ from jax.experimental.mosaic import gpu as mgpu
 from jax.experimental.pallas import mosaic_gpu as plgpu
 from jaxlib.mlir import ir
 from jaxlib.mlir.dialects import arith, gpu, llvm, memref, nvvm, vector
-from kernel_helpers import assert_same_bits, like, ramp
+from kernel_helpers import assert_same_bits, like, normal, ramp
 
 import plsim
 
@@ -75,6 +76,11 @@ A, B, C = WORDS
         ("prmt.b32 $0, $1, $2, 0x5410;", A & 0xFFFF | B << 16),
         ("prmt.b32 $0, $1, $2, 0x8880;", A.astype(np.int8).astype(np.int32).view(np.uint32)),
         ("{ .reg .b32 t; and.b32 t, $2, 63; shr.u32 $0, $1, t; }", A >> (B & 63)),
+        ("{.reg .b32 t; mov.b32 t, $1; {.reg .b32 t; mov.b32 t, 7;} mov.b32 $0, t;}", A),
+        (
+            "max.u32 $0, $1, $2; /* ; */ add.u32 $0, $0, %laneid;",
+            np.maximum(A, B) + np.arange(128, dtype=np.uint32) % 32,
+        ),
         ("shr.s32 $0, $1, 40;", (A.view(np.int32) >> 31).view(np.uint32)),
         ("{ .reg .b16 x, y; mov.b32 {x, y}, $1; mov.b32 $0, {y, x}; }", A << 16 | A >> 16),
     ],
@@ -83,9 +89,56 @@ def test_ptx(text, expected):
     assert_same_bits(on_h100(by_ptx(text, *WORDS)), expected)
 
 
-def test_an_unknown_instruction_is_refused_by_name():
-    with pytest.raises(plsim.Unsupported, match=r"`brev\.b32 \$0, \$1`"), plsim.simulate("h100"):
-        by_ptx("brev.b32 $0, $1;", A)()
+@pytest.mark.parametrize("text", ["brev.b32 $0, $1", "add.f32 $0, $1"])
+def test_an_unknown_instruction_is_refused_by_name(text):
+    with pytest.raises(plsim.Unsupported, match=re.escape(f"`{text}`")), plsim.simulate("h100"):
+        by_ptx(f"{text};", A)()
+
+
+@pytest.mark.parametrize(
+    "body, function",
+    [
+        (lambda _, x: x.abs(), jnp.abs),
+        (lambda _, x: x.tanh(approx=True), jnp.tanh),
+        (
+            lambda _, x: x.astype(ir.Float8E4M3FNType.get()).astype(ir.F32Type.get()),
+            lambda x: x.astype(jnp.float8_e4m3fn).astype(jnp.float32),
+        ),
+    ],
+)
+def test_methods_of_a_fragmented_array(body, function):
+    x = normal(0, 64, 16)
+    out = on_h100(mapped(body, plgpu.Layout.WGMMA, x))
+    np.testing.assert_allclose(out, function(x), rtol=1e-6)
+
+
+def test_a_quotient_is_rounded_down():
+    x = ramp(64, 16, dtype=np.int32) - 500
+    assert_same_bits(on_h100(mapped(lambda _, x: x // 7, plgpu.Layout.WGMMA, x)), x // 7)
+
+
+@pytest.mark.parametrize("has_barrier", [False, True])
+def test_warps_race_within_a_body(has_barrier):
+    def kernel(x, out, smem):
+        result = plgpu.ShapeDtypeStruct(x.shape, x.dtype, ONE_EACH)
+
+        @plgpu.inline_mgpu(arg_types=(ONE_EACH, plgpu.RefType()), return_type=result)
+        def reverse(_, x, smem):
+            row, last = mgpu.memref_slice(smem, 1), mgpu.c(127, ir.IndexType.get())
+            x.foreach(lambda value, index: memref.store(value, row, index))
+            if has_barrier:
+                mgpu.warpgroup_barrier()
+            return x.foreach(
+                lambda _, index: memref.load(row, [arith.subi(last, *index)]), create_array=True
+            )
+
+        out[...] = reverse(load(x, ONE_EACH), smem)
+
+    call = launch(kernel, LANE, array(128), plgpu.SMEM((2, 128), jnp.float32))
+    if has_barrier:
+        return assert_same_bits(on_h100(call, ramp(128)), ramp(128)[::-1])
+    with pytest.raises(plsim.KernelError, match="accesses of warps"), plsim.simulate("h100"):
+        call(ramp(128))
 
 
 def test_an_unknown_op_is_refused_by_name():

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import collections
 import dataclasses
-import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -154,6 +154,15 @@ class _Scope:
         uses = enumerate([*(each.invars for each in body.eqns), [*body.outvars, *kept]])
         return {x: position for position, atoms in uses for x in atoms if isinstance(x, core.Var)}
 
+    def _note_kept_arguments(self, equation: Any, sort: Sort) -> None:
+        """One that is passed twice is needed again, too."""
+        program = self._program
+        body = program.fates.discharged(equation) if sort is Sort.RUN_STATE else body_of(equation)
+        counts = collections.Counter(map(id, equation.invars))
+        triples = zip(opened(body).invars, equation.invars, self._are_kept, strict=False)
+        program.outlasting.difference_update(opened(body).invars)
+        program.outlasting.update(x for x, given, kept in triples if kept or counts[id(given)] > 1)
+
     def _note_order(self, equation: Any, sort: Sort) -> None:
         """Outside shard_map, XLA adds collectives wherever data may have to change devices."""
         program, params = self._program, equation.params
@@ -189,10 +198,8 @@ class _Scope:
             return equation.outvars, self._launch(equation, shadows, fates)
         if writer.everywhere:
             self._note_order(equation, sort)
-        if sort in (Sort.CALL, Sort.SHARD_MAP):
-            arguments = opened(body_of(equation)).invars
-            self._program.outlasting.difference_update(arguments)
-            self._program.outlasting.update(itertools.compress(arguments, self._are_kept))
+        if sort in (Sort.CALL, Sort.SHARD_MAP, Sort.RUN_STATE):
+            self._note_kept_arguments(equation, sort)
         is_wanted = any(shadows) or any(Fate.LAUNCHED in fate for fate in fates)
         if sort in _STEERING and (is_wanted or equations.launches(equation)):
             return self._steering(sort)(equation, shadows, fates)

@@ -66,7 +66,7 @@ class Importer(Builder):
         self.uses_barrier_semaphore = False
         self.warp_axis: Hashable | None = None
         self.program_ids: Sequence[Value | None] = ()
-        # JAX allocates SMEM, TMEM, semaphores and each kind of barrier from a stack, and so do these.
+        # JAX allocates each memory and each kind of barrier from a stack, and so do these.
         self.smem_top = self.smem_bytes = self.semaphore_top = 0
         self.tmem_top = self.tmem_peak = 0
         self.has_collective_tmem = False

@@ -1,4 +1,4 @@
-"""How a layout of Mosaic GPU deals an array out to the lanes of a warpgroup, or of tensor memory."""
+"""How a layout of Mosaic GPU deals an array out to the lanes of a warpgroup, or of TMEM."""
 
 from __future__ import annotations
 

@@ -199,7 +199,7 @@ def _untile(im: Importer, value: Value, rank: int) -> Value:
 
 
 def union_members(aval: Any, transforms: Sequence[Any]) -> tuple[int, list[Member]]:
-    """The bytes or columns of a RefUnion, and its members. Each group starts at the union's start."""
+    """The bytes or columns of a RefUnion, and its members. Each group starts at zero."""
     members: list[Member] = []
     if aval.memory_space == gpu_core.TMEM:
         size, offsets = tensor_memory.member_offsets(aval)

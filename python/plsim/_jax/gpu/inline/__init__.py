@@ -51,7 +51,7 @@ def _inline(im: Importer, *operands: Any, mgpu_fn: Any, **params: Any) -> list[A
                 for operand, layout, theirs in zip(operands, types, transforms, strict=False)
             ]
             returned = mgpu_fn(_NoLaunchContext(im), *tree.unflatten(arguments))
-        translation.run(block)
+        translation.run_body(block)
         arrays = jax.tree.leaves(returned, lambda x: isinstance(x, mgpu.FragmentedArray))
         return [_result(translation, *pair) for pair in zip(arrays, im.results, strict=True)]
 

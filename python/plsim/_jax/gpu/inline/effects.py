@@ -8,11 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from plsim._jax.gpu import divergence, refs
+from plsim._jax.gpu import divergence
 from plsim._jax.gpu.builder import Value
-from plsim._jax.gpu.inline.lanes import FLAG, INDEX, UNSIGNED_LESS, Item, Known, Lanes
+from plsim._jax.gpu.inline.lanes import (
+    FLAG,
+    INDEX,
+    UNSIGNED_LESS,
+    Item,
+    Known,
+    Lanes,
+    is_same_in_all,
+)
 from plsim._jax.gpu.layouts import row_major_strides
-from plsim._jax.gpu.rules_memory import load, store
 from plsim._jax.ir_text import Type
 
 _ALL = Known.of(True, FLAG)
@@ -24,6 +31,8 @@ class Effects:
         self._active: Item = _ALL
         # An unrolled body loads one scale for each of its elements.
         self._loaded: dict[Hashable, Value] = {}
+        self.has_stores = False
+        self._is_after_barrier = True
 
     @contextlib.contextmanager
     def only_in(self, flags: Item = _ALL) -> Iterator[None]:
@@ -38,6 +47,7 @@ class Effects:
         lanes = self._lanes
         if name == "plsim.named_barrier":
             divergence.require_all_warps(self._im)
+            self._is_after_barrier |= attributes["waits"]
         if name in ("plsim.wait_tmem", "plsim.tensor_fence"):
             self._im.require_blackwell("tcgen05")
         values = [lanes.uniform(each, "a barrier's number or count") for each in operands]
@@ -56,33 +66,23 @@ class Effects:
         )
         key = (ref.name, count, *names)
         if key not in self._loaded:
-            if (cell := self._one_cell(ref, indices, count)) is not None:
-                self._loaded[key] = load(self._im, cell)
-            else:
-                operands = [ref, *self._by_lane(ref, indices, count)]
-                result = Type(operands[1].shape, ref.dtype)
-                self._loaded[key] = self._im.value("plsim.lane_load", operands, result)
+            operands = [ref, *self._by_lane(ref, indices, count)]
+            result = Type(operands[1].shape, ref.dtype)
+            value = self._im.value("plsim.lane_load", operands, result, **self._watching())
+            is_uniform = count == 1 and self._are_all_active() and all(map(is_same_in_all, indices))
+            self._loaded[key] = self._im.element(value, (0, 0)) if is_uniform else value
         return self._loaded[key]
 
     def store(self, item: Item, ref: Value, indices: Sequence[Item], count: int) -> None:
         divergence.require_all_warps(self._im)
         self._loaded.clear()
-        value = self._lanes.value(item)
-        if not value.shape and (cell := self._one_cell(ref, indices, count)) is not None:
-            return store(self._im, value, cell)
-        operands = [self._lanes.columns(value), ref, *self._by_lane(ref, indices, count)]
-        self._im.op("plsim.lane_store", operands)
+        operands = [self._lanes.columns(item), ref, *self._by_lane(ref, indices, count)]
+        self._im.op("plsim.lane_store", operands, **self._watching())
 
-    def _one_cell(self, ref: Value, indices: Sequence[Item], count: int) -> Value | None:
-        """The element that all lanes name, if they do."""
-        starts = list(map(self._lanes.value, indices))
-        if count > 1 or not self._are_all_active() or any(start.shape for start in starts):
-            return None
-        if not starts:
-            return ref
-        ones = [1] * len(starts)
-        cell = refs.window(self._im, ref, starts, ones, ones, False)
-        return self._im.value("tpu.memref_squeeze", [cell], cell.type.with_shape(()))
+    def _watching(self) -> dict[str, bool]:
+        """The attribute with which the engine looks for races between the warps."""
+        is_first, self._is_after_barrier = self._is_after_barrier, False
+        return {"after_barrier": is_first} if self.has_stores else {}
 
     def _by_lane(self, ref: Value, indices: Sequence[Item], count: int) -> list[Value]:
         """The row-major positions, with -1 for one outside the ref, and the flags of the lanes."""

@@ -52,6 +52,14 @@ class Known:
 # A Value is a scalar if all lanes agree. Otherwise it has a column for each lane.
 Item = Known | Value
 
+
+def is_same_in_all(item: Item) -> bool:
+    """In all the lanes of each thread."""
+    return (
+        bool((item.table == item.table[:, :1]).all()) if isinstance(item, Known) else not item.shape
+    )
+
+
 _SIGNLESS: dict[str, Callable[..., Any]] = {
     "arith.addi": operator.add,
     "arith.subi": operator.sub,
@@ -72,7 +80,7 @@ _UNSIGNED: dict[str, Callable[..., Any]] = {
 }
 _ORDERS = [operator.lt, operator.le, operator.gt, operator.ge]
 _COMPARISONS = [operator.eq, operator.ne, *_ORDERS, *_ORDERS]  # the last four have no sign
-UNSIGNED_LESS = 6
+EQUAL, NOT_EQUAL, LESS, AT_LEAST, UNSIGNED_LESS = 0, 1, 2, 5, 6
 
 
 def _folded(name: str, operands: Sequence[Known], predicate: int | None) -> Any:
@@ -99,14 +107,14 @@ class Lanes:
         if isinstance(item, Value):
             return item
         im, table = self.im, item.table
-        is_uniform = (table == table[:, :1]).all()
+        is_uniform = is_same_in_all(item)
         rows = table[:1] if (table == table[:1]).all() else table
         first, *others = (
             im.constant(row[0] if is_uniform else row[None], item.dtype) for row in rows
         )
         for number, other in enumerate(others, 1):
             is_it = self.apply(
-                "arith.cmpi", [self._thread(), im.constant(number)], FLAG, predicate=0
+                "arith.cmpi", [self._thread(), im.constant(number)], FLAG, predicate=EQUAL
             )
             first = im.value("arith.select", [self.value(is_it), other, first], first.type)
         return first

@@ -11,7 +11,8 @@ import numpy as np
 
 from plsim._jax import ir_text
 from plsim._jax.gpu.inline.effects import Effects
-from plsim._jax.gpu.inline.lanes import FLAG, Item, Known, Lanes, bits_of
+from plsim._jax.gpu.inline.lanes import FLAG, WARP_LANES, Item, Known, Lanes, bits_of
+from plsim._jax.gpu.rules_arithmetic import convert
 
 _WORD = np.dtype(np.int32)
 _INSTRUCTION = re.compile(r"(?:@(!?)(\S+)\s+)?([\w.:]+)\s*(.*)", re.DOTALL)
@@ -21,6 +22,9 @@ _INTEGER_OPS |= {"xor": "xori"}
 _FLOAT_OPS = {"add": "addf", "sub": "subf", "mul": "mulf", "max": "maxnumf", "min": "minnumf"}
 _FLOAT_OPS |= {"max.NaN": "maximumf", "min.NaN": "minimumf"}
 _FLOAT_OPS |= {f"{name}.rn": _FLOAT_OPS[name] for name in ("add", "sub", "mul")}
+_FLOAT_FUNCTIONS = {"abs": "math.absf", "neg": "arith.negf", "tanh.approx": "math.tanh"}
+_FLOAT_FUNCTIONS |= {"ex2.approx.ftz": "math.exp2", "lg2.approx.ftz": "math.log2"}
+_CONVERTIBLE = {"e4m3": "f8E4M3FN", "e5m2": "f8E5M2", **{name: name for name in _FLOATS}}
 _SYNCHRONISING: dict[str, tuple[str, dict[str, bool]]] = {
     r"fence\.proxy\.async(\.shared(::\w+)?|::generic\..*)?": ("plsim.commit_smem", {}),
     r"tcgen05\.wait::ld\.sync\.aligned": ("plsim.wait_tmem", {"stores": False}),
@@ -33,16 +37,18 @@ _SYNCHRONISING: dict[str, tuple[str, dict[str, bool]]] = {
 
 
 def run(
-    lanes: Lanes, effects: Effects, text: str, outputs: Sequence[str], inputs: Sequence[Item]
+    lanes: Lanes, effects: Effects, text: str, constraints: Sequence[str], inputs: Sequence[Item]
 ) -> list[Item]:
-    """`outputs` are their constraints. They are $0 and so on, and the inputs follow them."""
-    program = _Program(lanes, effects)
-    program.registers.update({f"${len(outputs) + n}": item for n, item in enumerate(inputs)})
-    for statement in re.sub(r"//.*", "", text).split(";"):
-        statement = statement.strip().lstrip("{} \t\n")
-        if statement and not statement.startswith(".reg"):
+    """The outputs are $0 and so on, and the inputs follow them."""
+    program, outputs = _Program(lanes, effects), sum(x.startswith("=") for x in constraints)
+    for number, item in enumerate(inputs, outputs):
+        program.registers[f"${number}"] = item
+        if constraints[number:] and constraints[number].isdigit():  # it is tied to an output
+            program.registers[f"${constraints[number]}"] = item
+    for statement in re.sub(r"(?s)//[^\n]*|/\*.*?\*/", "", text).split(";"):
+        if statement := program.within_braces(statement):
             program.execute(statement)
-    return [program.read(f"${number}") for number in range(len(outputs))]
+    return [program.read(f"${number}") for number in range(outputs)]
 
 
 class _Program:
@@ -50,6 +56,25 @@ class _Program:
         self.registers: dict[str, Item] = {}
         self._lanes, self._effects = lanes, effects
         self._statement = ""
+        self._hidden: list[dict[str, Item | None]] = [{}]  # by the declarations of each scope
+        threads = lanes.thread_ids.table
+        for name, values in {"%laneid": threads % WARP_LANES, "%tid.x": threads}.items():
+            self.registers[name] = Known.of(values, _WORD)
+
+    def within_braces(self, statement: str) -> str:
+        """Enters and leaves the scopes before a statement. Gives it, unless it only declares."""
+        braces, statement = re.split(r"(?=[^{}\s])|$", statement, maxsplit=1)
+        for brace in braces:
+            if brace == "{":
+                self._hidden.append({})
+            for name, item in self._hidden.pop().items() if brace == "}" and self._hidden else ():
+                self.registers.pop(name, None)
+                self.registers.update({} if item is None else {name: item})
+        if not statement.startswith(".reg"):
+            return statement
+        for name in re.findall(r"[\s,]([%\w]+)", statement) if self._hidden else ():
+            self._hidden[-1][name] = self.registers.pop(name, None)
+        return ""
 
     def _refuse(self) -> NoReturn:
         self._lanes.im.refuse(f"plsim has no model of the PTX instruction `{self._statement}`")
@@ -60,6 +85,8 @@ class _Program:
         elif re.fullmatch(r"-?(0|[1-9]\d*|0[xX][\da-fA-F]+|0b[01]+)", name):
             is_integer = dtype is None or dtype.kind == "i"
             item = Known.of(int(name, 0), dtype or _WORD) if is_integer else self._refuse()
+        elif re.fullmatch(r"-?\d+\.\d*(e[-+]?\d+)?", name) and dtype == np.float32:
+            item = self._lanes.im.constant(float(name), dtype)
         elif re.fullmatch(r"0[fF][\da-fA-F]{8}", name):
             item = Known.of(int(name[2:], 16), _WORD)
         else:
@@ -89,7 +116,7 @@ class _Program:
             )
         for pattern, (op, attributes) in _SYNCHRONISING.items():
             if re.fullmatch(pattern, name):
-                return self._effects.synchronise(op, **attributes)
+                return self._effects.synchronise(op, (), **attributes)
         if name != "bar.warp.sync":
             self._refuse()
 
@@ -105,11 +132,13 @@ class _Program:
 
     def _compute(self, name: str, operands: Sequence[str]) -> Item:
         operation, _, kind = name.rpartition(".")
-        if operation in _FLOAT_OPS and kind.removesuffix("x2") in _FLOATS:
+        if name.startswith("cvt."):
+            return self._converted(name, operands)
+        if kind.removesuffix("x2") in _FLOATS:
             dtype = ir_text.dtype_named(kind.removesuffix("x2"))
-            return self._apply(_FLOAT_OPS[operation], [self.read(x, dtype) for x in operands])
-        if name == "mov.f32":
-            return self.read(operands[0], np.dtype(np.float32))
+            return self._of_floats(operation, [self.read(each, dtype) for each in operands])
+        if not operands:
+            self._refuse()
         if not re.fullmatch(r"[bus](16|32|64)", kind):
             self._refuse()
         dtype = _integer(int(kind[1:]))
@@ -117,7 +146,7 @@ class _Program:
             names = re.findall(r"[^{},\s]+", operands[0])
             parts = [self.read(each, _integer(bits_of(dtype) // len(names))) for each in names]
             return parts[0] if len(parts) == 1 else self._lanes.joined(parts)
-        if operation in ("shl", "shr"):
+        if operation in ("shl", "shr") and len(operands) == 2:
             return self._shift(operation, kind, self.read(operands[0], dtype), operands[1])
         items = [self.read(each, dtype) for each in operands]
         special: dict[str, tuple[int, Callable[..., Item]]] = {
@@ -127,8 +156,32 @@ class _Program:
         }
         if operation in _INTEGER_OPS and len(items) == 2:
             return self._apply(_INTEGER_OPS[operation], items)
+        if operation in ("min", "max") and len(items) == 2:
+            return self._apply(f"{operation}{kind[0]}i", items)
         count, function = special.get(operation) or self._refuse()
         return function(*items) if len(items) == count else self._refuse()
+
+    def _of_floats(self, operation: str, items: Sequence[Item]) -> Item:
+        if operation in _FLOAT_OPS and len(items) == 2:
+            return self._apply(_FLOAT_OPS[operation], items)
+        if len(items) != 1 or operation not in ("mov", *_FLOAT_FUNCTIONS):
+            self._refuse()
+        if operation == "mov":
+            return items[0]
+        flags = ir_text.Verbatim("#arith.fastmath<afn>") if "approx" in operation else None
+        return self._lanes.apply(_FLOAT_FUNCTIONS[operation], items, items[0].dtype, fastmath=flags)
+
+    def _converted(self, name: str, operands: Sequence[str]) -> Item:
+        """Between floats, to nearest. Of two operands, the first becomes the upper half."""
+        types = "|".join(_CONVERTIBLE)
+        parts = re.fullmatch(
+            rf"cvt(?:\.rn)?(\.satfinite)?\.({types})(?:x2)?\.({types})(?:x2)?", name
+        )
+        if parts is None or not operands or bool(parts[1]) != parts[2].startswith("e"):
+            self._refuse()
+        target, source = (ir_text.dtype_named(_CONVERTIBLE[each]) for each in parts.groups()[1:])
+        values = self._lanes.joined([self.read(each, source) for each in reversed(operands)])
+        return convert(self._lanes.im, values, target)
 
     def _apply(self, name: str, operands: Sequence[Item]) -> Item:
         return self._lanes.apply(f"arith.{name}", operands, operands[-1].dtype)

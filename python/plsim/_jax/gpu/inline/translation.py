@@ -10,10 +10,21 @@ import jax.numpy as jnp
 import numpy as np
 
 from plsim._jax import ir_text
+from plsim._jax.gpu import refs
 from plsim._jax.gpu.builder import Value
 from plsim._jax.gpu.inline import ptx
 from plsim._jax.gpu.inline.effects import Effects
-from plsim._jax.gpu.inline.lanes import FLAG, INDEX, WARP_LANES, Item, Known, Lanes
+from plsim._jax.gpu.inline.lanes import (
+    AT_LEAST,
+    FLAG,
+    INDEX,
+    LESS,
+    NOT_EQUAL,
+    WARP_LANES,
+    Item,
+    Known,
+    Lanes,
+)
 from plsim._jax.private import ir
 
 _MOST_ITERATIONS = 1024
@@ -65,6 +76,14 @@ class Translation:
             self.lanes.im.refuse("plsim has no model of an access to a ref that has transforms")
         return ref
 
+    def run_body(self, block: Any) -> None:
+        def note(op: Any) -> Any:
+            self.effects.has_stores |= op.name.endswith(".store")
+            return ir.WalkResult.ADVANCE
+
+        block.owner.operation.walk(note)
+        self.run(block)
+
     def run(self, block: Any) -> list[Item]:
         """Gives what the block yields."""
         for op in (each.operation for each in block.operations):
@@ -73,7 +92,8 @@ class Translation:
             is_elementwise = op.name.startswith(("arith.", "math."))
             if op.name not in _OPS and not is_elementwise:
                 self.lanes.im.refuse(f"plsim has no model of the op {op.name}")
-            results = _OPS.get(op.name, _elementwise)(self, op)
+            translate: Callable[..., Any] = _OPS.get(op.name, _elementwise)
+            results = translate(self, op)
             results = results if isinstance(results, list) else [results]
             self.items.update(zip(op.results, results, strict=False))
         return []
@@ -93,6 +113,21 @@ def _elementwise(t: Translation, op: Any) -> Item:
         predicate=attributes["predicate"].value if "predicate" in attributes else None,
         fastmath=ir_text.Verbatim(attributes["fastmath"]) if "fastmath" in attributes else None,
     )
+
+
+@_translates("arith.floordivsi", "arith.ceildivsi")
+def _rounded_quotient(t: Translation, op: Any) -> Item:
+    lanes, dtype = t.lanes, _dtype_of(op.result.type)
+    a, b = t.operands(op.operands)
+    quotient, rest = (lanes.apply(name, [a, b], dtype) for name in ("arith.divsi", "arith.remsi"))
+    zero, is_floor = Known.of(0, dtype), "floor" in op.name
+    signs = lanes.apply("arith.xori", [rest, b], dtype)
+    flags = [
+        lanes.apply("arith.cmpi", [rest, zero], FLAG, predicate=NOT_EQUAL),
+        lanes.apply("arith.cmpi", [signs, zero], FLAG, predicate=LESS if is_floor else AT_LEAST),
+    ]
+    step = lanes.resized(lanes.apply("arith.andi", flags, FLAG), dtype, is_signed=is_floor)
+    return lanes.apply("arith.addi", [quotient, step], dtype)
 
 
 @_translates("arith.constant", "llvm.mlir.constant")
@@ -135,7 +170,7 @@ def _broadcast(t: Translation, op: Any) -> Item:
 
 
 def _position(t: Translation, op: Any, operands: int) -> int:
-    """Of the element that an op extracts or inserts; a further operand gives it, if there is one."""
+    """Of the element that an op extracts or inserts. A further operand may give it."""
     if len(op.operands) == operands:
         position: int = op.attributes["static_position"][0]
         return position
@@ -225,6 +260,27 @@ def _exchange(t: Translation, op: Any) -> Item:
     return t.lanes.from_lanes(item, Known.of(lane.table ^ own, lane.dtype))
 
 
+@_translates("memref.collapse_shape", "memref.expand_shape", "memref.cast")
+def _reshape_ref(t: Translation, op: Any) -> Value:
+    return t.lanes.im.reshape(t.ref(op.operands[0]), op.result.type.shape)
+
+
+@_translates("memref.subview")
+def _subview(t: Translation, op: Any) -> Value:
+    ref, *dynamic = op.operands
+    offsets, sizes, strides = (
+        list(op.attributes[f"static_{x}"]) for x in ("offsets", "sizes", "strides")
+    )
+    if min(sizes + strides, default=0) < 0:
+        t.lanes.im.refuse("plsim has no model of a slice whose size is not static")
+    given = (t.lanes.uniform(each, "a slice") for each in t.operands(dynamic))
+    starts = [next(given) if x == ir.ShapedType.get_dynamic_size() else x for x in offsets]
+    window = refs.window(t.lanes.im, t.ref(ref), starts, sizes, strides, False)
+    return t.lanes.im.value(
+        "tpu.memref_squeeze", [window], window.type.with_shape(op.result.type.shape)
+    )
+
+
 @_translates("memref.load", "vector.load")
 def _load(t: Translation, op: Any) -> Item:
     ref, *indices = op.operands
@@ -271,10 +327,9 @@ def _as_ptx(t: Translation, text: str, operands: Sequence[Item] = ()) -> None:
 
 @_translates("llvm.inline_asm")
 def _assembly(t: Translation, op: Any) -> Any:
-    outputs = op.attributes["constraints"].value.split(",")
-    outputs = [each for each in outputs if each.startswith("=")]
+    constraints = list(filter(None, op.attributes["constraints"].value.split(",")))
     text, inputs = op.attributes["asm_string"].value, [t.items[each] for each in op.operands]
-    results = ptx.run(t.lanes, t.effects, text, outputs, inputs)
+    results = ptx.run(t.lanes, t.effects, text, constraints, inputs)
     return results if len(results) < 2 else tuple(results)
 
 
