@@ -104,6 +104,18 @@ def test_failures_can_be_tried_again(conformance, tmp_path):
     assert conformance(*options, "--devices", "2", files=files).returncode == 1
 
 
+def test_a_suite_picks_its_tests_and_may_ignore_a_reason_to_skip(conformance, tmp_path):
+    (tmp_path / AWKWARD_FOLDER / "tests/test_it.py").write_text(
+        "import pytest\nfrom project import kernels\n"
+        "@pytest.mark.skip(reason='Slow.')\ndef test_new_slow(): kernels.ones()\n"
+        "@pytest.mark.skip(reason='Broken.')\ndef test_new_broken(): assert False\n"
+        "def test_old(): assert False\n"
+    )
+    (tmp_path / "suite.toml").write_text(f"select = ['test_new*']\nunskip = ['Slow.']{SUITE}")
+    result = conformance()
+    assert "| **all** |  | 2 | 2 | 1 | 0 | 1 | 0 | 0 | 100.0 % |" in result.stdout
+
+
 def test_the_cells_of_a_notebook_run_in_order(conformance):
     result = conformance("--chip", "v5e", files=["tour.ipynb"])
     assert "| `tour.ipynb` | tpu-v5e | 3 | 3 | 0 | 0 | 3 | 2 | 0 | 100.0 % |" in result.stdout

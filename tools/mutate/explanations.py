@@ -9,6 +9,7 @@ from tools.mutate.mutants import Mutant
 _ERASES = "the store now erases a result; that is wrong in every schedule, and breaks no rule"
 _EMPTY_GROUP = "the pipeline has no output, so the group is empty"
 _SET_TWICE = "in JAX 0.10.2 the kernel and its loop both initialise the buffer"
+_EXITS_EARLY = "the block exits during its last store, as JAX's Blackwell kernels do: a warning"
 _FOR_SPEED = "the schedule barrier guards no memory; it only staggers the warpgroups"
 
 # By workload, op and a piece of the source line; line numbers differ between versions of JAX.
@@ -37,6 +38,8 @@ _HARMLESS = {
     ("gpu_attention", "plsim.barrier_arrive", "schedule_barrier"): _FOR_SPEED,
     ("gpu_attention", "plsim.barrier_wait", "schedule_barrier"): _FOR_SPEED,
     ("gpu_attention", "plsim.commit_group", "pipeline_callback("): _EMPTY_GROUP,
+    ("gpu_attention", "plsim.commit_group", "copy_smem_to_gmem("): _EXITS_EARLY,
+    ("gpu_attention", "plsim.wait_stores", "wait_smem_to_gmem(0"): _EXITS_EARLY,
     ("gpu_attention", "plsim.barrier_wait", "pipeline(k_ref"): (
         "the pipeline's closing waits guard no refill, and the block exits after them"
     ),

@@ -50,13 +50,14 @@ def _product(a: Array, b: Array, result: Any, **extras: tuple[Array, Any]) -> An
             plgpu.tcgen05_mma(d, smem[0], smem[1].T, accumulate=accumulate, **tmem)
         plgpu.tcgen05_commit_arrive(done)
         plgpu.barrier_wait(done)
-        out[...] = plgpu.async_load_tmem(d)
+        out[...] = plgpu.async_load_tmem(d).astype(out.dtype)
 
-    out = like(np.empty((_ROWS, len(b))), result)
+    # JAX does not store 16-bit values in this layout straight to GMEM. Widening them is exact.
+    out = like(np.empty((_ROWS, len(b))), "float32" if result == "float16" else result)
     scratch = (
         list(map(_smem, arrays)),
         {name: tmem for name, (_, tmem) in extras.items()},
-        plgpu.TMEM(out.shape, out.dtype, packed=False),
+        plgpu.TMEM(out.shape, result, packed=False),
         plgpu.Barrier(num_arrivals=len(arrays)),
         plgpu.Barrier(orders_tensor_core=True),
     )

@@ -81,7 +81,7 @@ def test_wait_does_not_cover_an_uncommitted_store(bug):
     return program(one_thread(kernel, SMEM), ONES)
 
 
-@twins("h100", "race", "exits, and gives up `smem`")
+@twins("h100", "race", "exits, and gives up `smem`", severity="warning")
 def test_block_may_exit_once_its_store_has_read_smem(bug):
     def kernel(x, out, smem):
         smem[...] = x[...]

@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from blackwell import on_b200
 from hopper import (
     array,
     fetch,
@@ -122,8 +123,10 @@ def test_a_partitioned_load_gives_each_block_its_half(semantics):
         plgpu.Barrier(),
         plgpu.ClusterBarrier(collective_axes=("c",)),
     )
-    out = on_h100(launch(kernel, semantics, array(2, 8, 32), *scratch, **PAIR), x)
-    assert_same_bits(out, x.reshape(2, 8, 32)[::-1])
+    call = launch(kernel, semantics, array(2, 8, 32), *scratch, **PAIR)
+    assert_same_bits(on_b200(call, x), x.reshape(2, 8, 32)[::-1])
+    with pytest.raises(ValueError, match="needs Blackwell"):
+        on_h100(call, x)
 
 
 @pytest.mark.parametrize("same_bits", [True, False])
