@@ -42,7 +42,13 @@ std::optional<Gap> tensor_gap(const PastAccess& earlier, const CurrentAccess& la
                     : now.via == Via::kTcgen05Mma && earlier.kind == AccessKind::kRead &&
                           earlier.completion != now.completion &&
                           earlier.ends()[0].thread == now.ends()[0].thread);
-    return Gap{.is_doubtful = may_be_ordered && !is_strict};
+    // A load that ended before its block issued a copy has ended when that copy lands.
+    const bool has_ended = is_by_hand && earlier.kind == AccessKind::kRead &&
+                           now.via == Via::kTcgen05Mma &&
+                           std::ranges::any_of(earlier.completion->witnesses, [&](Epoch wait) {
+                             return later.timeline.knowledge().has_happened(wait);
+                           });
+    return Gap{.is_doubtful = (may_be_ordered || has_ended) && !is_strict};
   }
   // The commit that ends an MMA or a copy stands for the first fence.
   const Timeline::TensorView& view = later.timeline.tensor_view();

@@ -131,6 +131,11 @@ std::byte* MemorySystem::address(const View& view) {
   return in_place(first_);
 }
 
+bool MemorySystem::update_later(const View& view, Update update) {
+  first_.resolve(view);
+  return sim::update_later(first_, std::move(update));
+}
+
 Vector MemorySystem::borrow(const Site& site, const View& from, Scratch& scratch) {
   from.buffer->catch_up();
   Vector value = scratch.reserve(from.count(), from.element);

@@ -37,6 +37,8 @@ class MemorySystem {
   void get(const Site& site, const View& from, const Vector& to);
   // See in_place in movement.h.
   std::byte* address(const View& view);
+  // See update_later in movement.h.
+  bool update_later(const View& view, Update update);
   // Gets the value into `scratch` only if it cannot be used where it is.
   Vector borrow(const Site& site, const View& from, Scratch& scratch);
   void put(const Vector& from, const View& to);

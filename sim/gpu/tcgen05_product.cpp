@@ -135,6 +135,7 @@ void Tcgen05Product::run(Run& run, const Site& site, const Operands& operands,
     a = scaled(run, site, a, *operands.a_scales, true);
     b = scaled(run, site, b, *operands.b_scales, false);
   }
+  if (accumulates && product_.defer(run, a, b, operands.d)) return;
   const Vector sum = accumulates ? run.memory.borrow(site, operands.d, d_room)
                                  : d_room.reserve(spec_.m * spec_.n, spec_.accumulator);
   if (!accumulates) std::memset(sum.data, 0, sum.count * ir::storage_bytes(spec_.accumulator));

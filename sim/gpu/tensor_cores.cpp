@@ -19,17 +19,10 @@ Product product_of(Binder& b, const ir::Operation& op, semantics::MatrixUnit uni
            .is_unsigned = op.int_or("unsigned", 0) != 0}};
 }
 
-// Only its own thread can see an accumulator, so the host's other threads work out its sums while
-// the simulation goes on. A follower may look at any time.
 void multiply(Run& run, const Site& site, const Product& product, const Vector& a, const Vector& b,
               const View& accumulator) {
-  Buffer& buffer = *accumulator.buffer;
-  const bool can_wait = semantics::host_threads() > 1 && !run.follower && !*a.tainted &&
-                        !*b.tainted && buffer.allocation.owner == Allocation::Owner::kThread;
-  if (std::byte* sum = can_wait ? run.memory.address(accumulator) : nullptr) {
-    if (!buffer.backlog) buffer.backlog = std::make_unique<semantics::Backlog>();
-    return product.defer(run, a, b, sum, *buffer.backlog);
-  }
+  const bool is_private = accumulator.buffer->allocation.owner == Allocation::Owner::kThread;
+  if (is_private && product.defer(run, a, b, accumulator)) return;
   thread_local Scratch scratch;
   const Vector sum = run.memory.borrow(site, accumulator, scratch);
   product.accumulate(run, a, b, sum);

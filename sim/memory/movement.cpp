@@ -164,6 +164,29 @@ uint64_t digest_of_copy(Footprint& from, const Footprint& to) {
   return digest | 1;
 }
 
+bool update_later(Footprint& footprint, Update update) {
+  if (footprint.clipped || splits_bytes(footprint) || has_undefined(footprint)) return false;
+  Buffer& buffer = *footprint.buffer;
+  if (!buffer.backlog) buffer.backlog = std::make_unique<semantics::Backlog>();
+  if (footprint.is_one_block()) {
+    buffer.backlog->add([value = buffer.data + footprint.stripes[0].memory,
+                         update = std::move(update)] { update(value); });
+    return true;
+  }
+  buffer.backlog->add([data = buffer.data, stripes = footprint.stripes, update = std::move(update),
+                       bytes = footprint.count * footprint.element_bytes] {
+    const auto value = std::make_unique_for_overwrite<std::byte[]>(bytes);
+    for (const Stripe& s : stripes)
+      copy_strided(&value[s.value], s.value_stride, data + s.memory, s.memory_stride, s.count,
+                   s.width);
+    update(value.get());
+    for (const Stripe& s : stripes)
+      copy_strided(data + s.memory, s.memory_stride, &value[s.value], s.value_stride, s.count,
+                   s.width);
+  });
+  return true;
+}
+
 bool copy_directly(Footprint& from, Footprint& to) {
   if (from.clipped || from.buffer == to.buffer || splits_bytes(from) || has_undefined(from)) {
     return false;

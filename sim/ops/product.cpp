@@ -45,15 +45,18 @@ void Product::accumulate(Run& run, const Vector& lhs, const Vector& rhs,
   }
 }
 
-void Product::defer(Run& run, const Vector& lhs, const Vector& rhs, std::byte* accumulator,
-                    semantics::Backlog& backlog) const {
-  run.tally.counters.matmul_flops += 2 * spec_.m * spec_.n * spec_.k;
+bool Product::defer(Run& run, const Vector& lhs, const Vector& rhs, const View& accumulator) const {
+  // A follower may look at any time.
+  if (semantics::host_threads() == 1 || run.follower || *lhs.tainted || *rhs.tainted) return false;
   const auto copy = [](const Vector& value, ir::ElementType element) {
     return std::vector(value.data, value.data + value.count * ir::storage_bytes(element));
   };
-  backlog.add([this, accumulator, a = copy(lhs, spec_.lhs), b = copy(rhs, spec_.rhs)] {
-    whole_(a.data(), b.data(), accumulator);
-  });
+  auto add = [this, a = copy(lhs, spec_.lhs), b = copy(rhs, spec_.rhs)](std::byte* sum) {
+    whole_(a.data(), b.data(), sum);
+  };
+  if (!run.memory.update_later(accumulator, std::move(add))) return false;
+  run.tally.counters.matmul_flops += 2 * spec_.m * spec_.n * spec_.k;
+  return true;
 }
 
 void Product::spread(const Origin* lhs, const Origin* rhs, Origin* accumulator) const {

@@ -13,9 +13,9 @@ class Product {
   // accumulator += lhs * rhs. An undefined element spoils its row or column, even times zero.
   void accumulate(Run& run, const Vector& lhs, const Vector& rhs, const Vector& accumulator) const;
 
-  // Adds to `accumulator` later, from copies of the operands, which must be all defined.
-  void defer(Run& run, const Vector& lhs, const Vector& rhs, std::byte* accumulator,
-             semantics::Backlog& backlog) const;
+  // Has the host's other threads add to `accumulator` while the simulation goes on. Returns false,
+  // having done nothing, if there are none or a value is undefined.
+  bool defer(Run& run, const Vector& lhs, const Vector& rhs, const View& accumulator) const;
 
  private:
   void spread(const Origin* lhs, const Origin* rhs, Origin* accumulator) const;

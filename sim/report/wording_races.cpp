@@ -287,10 +287,16 @@ Wording word(const Race& race) {
   }
   if (race.is_doubtful && !race.later.boundary &&
       (race.earlier.via == Via::kTmemAccess || race.earlier.via == Via::kTcgen05Mma)) {
-    wording.notes.emplace_back(
-        race.missing_fence ? "PTX asks for the fences, but JAX's own tests of pairs pass without"
-                           : "JAX's docs ask for the wait, but PTX 9.5 is reported to order these "
-                             "two within a warp");
+    const char* why =
+        "JAX's docs ask for the wait, but PTX 9.5 is reported to order these two within a warp";
+    if (race.missing_fence) {
+      why = "PTX asks for the fences, but JAX's own tests of pairs pass without";
+    } else if (race.earlier.via != race.later.via) {
+      why =
+          "the load ended before its block issued a copy that the MMA awaits, but PTX promises no "
+          "order through a copy";
+    }
+    wording.notes.emplace_back(why);
   }
   if (race.is_doubtful && race.later.boundary == Boundary::kUnitExit &&
       race.earlier.via == Via::kTma) {

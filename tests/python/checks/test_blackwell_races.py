@@ -167,6 +167,46 @@ def test_an_mma_overwrites_the_left_operand_of_the_one_before(bug):
     return with_an_operand(body, union, TMEM, TENSOR_BARRIER)
 
 
+def reusing_an_accumulator(awaits_load, meets):
+    """A pair multiplies twice. The second block's copies are all that the first must hear of."""
+
+    def kernel(x, out, smem, d, landed, done, both):
+        block = lax.axis_index("pair")
+        halves = {"collective_axes": "pair", "leader_tracked": plgpu.CopyPartition.PARTITIONED(0)}
+        for _ in range(2):
+            plgpu.copy_gmem_to_smem(x, smem, landed, **halves)
+            pl.when(block == 0)(lambda: plgpu.barrier_wait(landed))
+            plgpu.tcgen05_mma(d, smem, smem, done, accumulate=False, collective_axis="pair")
+            plgpu.barrier_wait(done)
+            out[block] = plgpu.async_load_tmem(d.at[:, :128])
+            pl.when((block == 0) | awaits_load)(plgpu.wait_load_tmem)
+            if meets:
+                plgpu.barrier_arrive(both)
+                plgpu.barrier_wait(both)
+
+    scratch = [
+        plgpu.SMEM(SQUARE.shape, "f2", transforms=SWIZZLED),
+        plgpu.TMEM((128, 256), jnp.float32, collective=True),
+        plgpu.Barrier(),
+        TENSOR_BARRIER,
+        plgpu.ClusterBarrier(collective_axes=("pair",), orders_tensor_core=True),
+    ]
+    out = jax.ShapeDtypeStruct((2, 128, 128), jnp.float32)
+    pair = {"cluster": (2,), "cluster_names": ("pair",), "compiler_params": LANE}
+    call = plgpu.kernel(kernel, out_type=out, scratch_types=scratch, **pair)
+    return program(call, np.ones((256, 128), "f2"))
+
+
+@twins("b200", "race", "no order through a copy", severity="warning")
+def test_a_pair_reuses_its_accumulator_after_a_leader_tracked_copy(bug):
+    return reusing_an_accumulator(awaits_load=True, meets=not bug)
+
+
+@twins("b200", "race")
+def test_a_leader_tracked_copy_does_not_end_a_load(bug):
+    return reusing_an_accumulator(awaits_load=not bug, meets=not bug)
+
+
 @twins("b200", "race", "commit_smem")
 def test_an_mma_reads_smem_through_the_async_proxy(bug):
     def body(out, x, d, done):
