@@ -164,7 +164,8 @@ def wgmma_matmul(size: int, dtype: Any = jnp.bfloat16) -> Call:
 
 def tcgen05_matmul(size: int) -> Call:
     blackwell = _library("gpu.blackwell_matmul_mgpu")
-    config = blackwell.TuningConfig(128, 128, 64, max_concurrent_steps=2, collective=False)
+    # The same tile for each block as in wgmma_matmul, whose two warpgroups stand side by side.
+    config = blackwell.TuningConfig(128, 256, 64, max_concurrent_steps=2, collective=False)
     return _call(blackwell.matmul_kernel, _normal(size, size), _normal(size, size), config=config)
 
 
