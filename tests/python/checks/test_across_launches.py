@@ -226,6 +226,7 @@ if hasattr(plgpu, "griddepcontrol_wait"):
         calls = [plgpu.kernel(body, out_type=TILE) for body in (first, second)]
         return program(lambda x: calls[1](calls[0](x)), ONES)
 
+    @pytest.mark.skipif(jax.__version_info__ < (0, 12), reason="kernels cannot capture a ref")
     @twins("h100", "race", "griddepcontrol")
     def test_a_dependent_launch_overwrites_what_the_first_reads(bug):
         def both(x):

@@ -158,6 +158,7 @@ def test_packed_members_of_a_union_share_cells():
     assert_same_bits(out, f32(x.view(jnp.bfloat16)))
 
 
+@pytest.mark.skipif(jax.__version_info__ < (0, 12), reason="this JAX refuses such a union")
 def test_a_member_of_64_rows_has_its_right_half_16_lanes_further_on():
     x, layouts = ramp(64, 64), [plgpu.Layout.WGMMA, plgpu.Layout.TCGEN05]
     out = through_a_union(x, plgpu.TMEM(x.shape, x.dtype), plgpu.TMEM((128, 32), x.dtype), layouts)
