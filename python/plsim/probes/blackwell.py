@@ -11,7 +11,15 @@ import numpy as np
 from jax.experimental.pallas import mosaic_gpu as plgpu
 
 from plsim.probes.gpu_memory import launch
-from plsim.probes.probe import Array, Probe, like, positive, signed, with_hard_cases
+from plsim.probes.probe import (
+    TENSOR_CORE_TYPES,
+    Array,
+    Probe,
+    like,
+    positive,
+    signed,
+    with_hard_cases,
+)
 
 _ROWS = 128
 _untyped: Any = plgpu  # the newest JAX's types call its transforms abstract
@@ -70,15 +78,7 @@ def _operands(dtype: Any, binades: float = 4, depth: int = 1) -> list[Array]:
 
 
 def _dense() -> Iterator[Probe]:
-    for operand, result in [
-        ("float16", "float32"),
-        ("float16", "float16"),
-        ("bfloat16", "float32"),
-        ("float32", "float32"),
-        ("float8_e4m3fn", "float32"),
-        ("float8_e5m2", "float32"),
-        ("float8_e4m3fn", "float16"),
-    ]:
+    for operand, result in TENSOR_CORE_TYPES:
         a, b = _operands(operand)
         name = f"tcgen05-{operand}-into-{result}"
         yield Probe(name, partial(_product, a, b, result))

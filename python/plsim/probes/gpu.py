@@ -16,6 +16,7 @@ from plsim.probes import blackwell, gpu_memory
 from plsim.probes.gpu_memory import launch
 from plsim.probes.probe import (
     F32_EPSILON,
+    TENSOR_CORE_TYPES,
     Array,
     Probe,
     arguments_for,
@@ -133,15 +134,7 @@ def _wgmma(a: Array, b: Array, c: Array) -> Any:
 
 
 def _tensor_cores() -> Iterator[Probe]:
-    for operand, accumulator in [
-        ("float16", "float32"),
-        ("float16", "float16"),
-        ("bfloat16", "float32"),
-        ("float32", "float32"),
-        ("float8_e4m3fn", "float32"),
-        ("float8_e5m2", "float32"),
-        ("float8_e4m3fn", "float16"),
-    ]:
+    for operand, accumulator in TENSOR_CORE_TYPES:
         shape = 2, 64, 128 // jnp.dtype(operand).itemsize
         a, b = (signed(4, shape, seed, operand) for seed in range(2))
         c = signed(8, (64, 64), 2, accumulator)

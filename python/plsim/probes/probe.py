@@ -14,6 +14,17 @@ Array = np.ndarray[Any, Any]
 
 F32_EPSILON = 2.0**-23
 
+# The operand and accumulator of the float products that wgmma and tcgen05 both have.
+TENSOR_CORE_TYPES = (
+    ("float16", "float32"),
+    ("float16", "float16"),
+    ("bfloat16", "float32"),
+    ("float32", "float32"),
+    ("float8_e4m3fn", "float32"),
+    ("float8_e5m2", "float32"),
+    ("float8_e4m3fn", "float16"),
+)
+
 
 @dataclasses.dataclass(frozen=True)
 class Probe:
