@@ -15,7 +15,7 @@ enum class OpCode : uint8_t {
   kUnknown,  // parsed and printed, but plsim has no model for it
 };
 
-enum class Home : uint8_t { kStructure, kElementwise, kCommon, kTpu, kGpu };
+enum class Home : uint8_t { kStructure, kElementwise, kCommon, kTpu, kSubcore, kGpu };
 
 enum class Rule : uint8_t {
   kNone,

@@ -76,6 +76,7 @@ MemorySpace Type::space() const {
     return MemorySpace::kMain;
   }
   if (space == "vmem") return MemorySpace::kVmem;
+  if (space == "vmem_shared") return MemorySpace::kSharedVmem;
   if (space == "smem") return MemorySpace::kSmem;
   if (space == "semaphore_mem") return MemorySpace::kSemaphore;
   if (space == "tmem") return MemorySpace::kTmem;

@@ -44,7 +44,7 @@ bool is_float(ElementType type);
 bool is_semaphore(ElementType type);
 inline bool is_number(ElementType type) { return is_integer(type) || is_float(type); }
 
-enum class MemorySpace : uint8_t { kMain, kVmem, kSmem, kSemaphore, kRegisters, kOther, kTmem };
+enum class MemorySpace : uint8_t { kMain, kVmem, kSmem, kSemaphore, kRegisters, kOther, kTmem, kSharedVmem };
 
 using Shape = std::vector<int64_t>;
 inline constexpr int64_t kDynamic = INT64_MIN;

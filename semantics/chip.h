@@ -40,6 +40,13 @@ struct SliceLayout {
   int devices_per_chip = 1;
 };
 
+// Of one JAX device. Each SparseCore has a scalar subcore beside its vector subcores.
+struct SparseCores {
+  int cores = 0;
+  int subcores = 0;
+  int64_t vmem_bytes = 0;  // of a vector subcore
+};
+
 // Everything that tells one chip from another. Code asks these fields, never the name.
 struct Chip {
   std::string_view name;
@@ -52,6 +59,7 @@ struct Chip {
   int64_t default_vmem_limit = 0;
   ChipNumerics numerics;
   SliceLayout slice;
+  SparseCores sparse;
 
   bool is_tpu() const { return family == Family::kTpu; }
   // A TPU's runtime logs what a kernel prints; CUDA's printf writes to standard output.

@@ -182,6 +182,7 @@ Fidelity any_order(std::string_view why) {
 }
 
 Fidelity arg_reduction(const Chip& chip, const OpUse& use) {
+  if (!ir::is_float(use.operand)) return specified();
   if (use.as_recorded && use.operand == ElementType::kF32) {
     return observed_on_v4(chip, "choices among ties");
   }
@@ -265,7 +266,15 @@ OpUse use_of(const ir::Operation& op) {
   OpUse use{.code = op.code, .approximate = is_approximate(op)};
   if (!op.operands.empty()) use.operand = op.operand_type(0).element;
   use.result = op.results.empty() ? use.operand : op.result_type().element;
+  if (op.int_or("add", 0) != 0) use.combiner = Combiner::kAdd;
+  for (const ir::Operation* outer = op.parent; outer; outer = outer->parent) {
+    const ir::Attribute* core = outer->find("tpu.core_type");
+    use.is_on_subcore |= core && core->as_text() != "tc";
+  }
   switch (op.code) {
+    case OpCode::tpu_scan:
+      if (op.at("kind").as_text() == "sum") use.combiner = Combiner::kAdd;
+      break;
     case OpCode::arith_addf:
     case OpCode::arith_subf:
       use.adds_product = std::ranges::any_of(op.operands, may_be_product);
@@ -322,6 +331,7 @@ std::string_view name(Label label) {
 }
 
 Fidelity fidelity(const Chip& chip, const OpUse& use) {
+  if (const auto own = use.is_on_subcore ? subcore_fidelity(use) : std::nullopt) return *own;
   switch (ir::info(use.code).numerics) {
     case Numerics::kExact:
       break;

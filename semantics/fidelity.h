@@ -37,10 +37,14 @@ struct OpUse {
   bool adds_product = false;    // a sum or difference with a product as an operand
   bool is_unspecified = false;  // for the values that it has met
   bool counts_bytes = false;    // of a DMA semaphore
+  bool is_on_subcore = false;
   bool as_recorded = true;      // argmax along lanes; random bits in whole tiles, 128 wide
 };
 
 Fidelity fidelity(const Chip& chip, const OpUse& use);
+
+// Where a SparseCore's op has another label than a TensorCore's would.
+std::optional<Fidelity> subcore_fidelity(const OpUse& use);
 
 // The text of docs/fidelity.md: each op's label on each chip, with the evidence.
 std::string fidelity_table();

@@ -140,7 +140,7 @@ std::vector<Case> cases_of(const Chip& chip, const ir::OpInfo& op) {
 }
 
 bool belongs_to(Family family, const ir::OpInfo& op) {
-  return !op.name.starts_with(family == Family::kTpu ? "plsim." : "tpu.");
+  return op.home != ir::Home::kSubcore && !op.name.starts_with(family == Family::kTpu ? "plsim." : "tpu.");
 }
 
 bool has(const Chip& chip, const OpUse& use) {
@@ -156,6 +156,7 @@ class TableWriter {
   std::string write() {
     text_ = kIntroduction;
     write_family("TPU", Family::kTpu);
+    write_sparse_core();
     write_family("GPU", Family::kGpu);
     write_exact_ops();
     text_ += "\n## Evidence\n\n";
@@ -192,11 +193,31 @@ class TableWriter {
     }
   }
 
+  void write_sparse_core() {
+    const Chip& chip = *std::ranges::find_if(chips(), [](auto& c) { return c.sparse.cores > 0; });
+    text_ += "\n## SparseCore\n\nThe same on each chip that has one. Other ops on integers are exact.\n\n"
+        "| op | case | label |\n|---|---|---|\n";
+    const auto add = [&](std::string_view op, std::string_view description, OpUse use) {
+      use.is_on_subcore = true;
+      text_ += message("| {} | {} | {} |\n", op, description, cell(chip, use));
+    };
+    add("arithmetic, conversions, stores that add", "floats", {.code = OpCode::arith_addf});
+    add("`tpu.scan`, `tpu.enqueue_indirect_dma`", "float sum",
+        {.code = OpCode::tpu_scan, .combiner = Combiner::kAdd});
+    for (const ir::OpInfo& op : ir::op_table()) {
+      const OpUse use{.code = op.code,
+                      .operand = ElementType::kI32,
+                      .result = ElementType::kI32,
+                      .is_unspecified = true};
+      if (subcore_fidelity(use)) add(message("`{}`", op.name), "in the case of its evidence", use);
+    }
+  }
+
   void write_exact_ops() {
     constexpr size_t kLineLength = 100;
     text_ +=
         "\n## Exact on every chip\n\nThese ops move data, steer the kernel or work on integers and "
-        "bits:\n\n";
+        "bits, apart from the SparseCore's cases above:\n\n";
     std::string line;
     for (const ir::OpInfo& op : ir::op_table()) {
       if (op.numerics != Numerics::kExact) continue;

@@ -80,7 +80,9 @@ enum class NearMiss : uint8_t {
   kSharedSemaphore,
   kPartialWait,
   kOnlySourceAwaited,
-  kListedTwice
+  kListedTwice,
+  kUnfencedPush,
+  kUnfencedScatter,
 };
 
 // Why an element is undefined. Memory starts with one of the causes named here; the first read
@@ -95,6 +97,8 @@ inline constexpr Origin kPassedIn = 5;    // by an earlier launch or lax.empty, 
 inline constexpr Origin kOutOfRange = 6;  // computed from a value that was promised not to occur
 inline constexpr Origin kNoAnswer = 7;    // the indices of a try_cluster_cancel that has failed
 inline constexpr Origin kBadMetadata = 8;  // a sparse product with indices that PTX does not define
-inline constexpr Origin kFirstTraced = 9;
+inline constexpr Origin kInactiveLane = 9;  // which a subcore's load or scan gives no value
+inline constexpr Origin kUnknownOrder = 10;  // a strict run's sort of NaNs, or of both zeros
+inline constexpr Origin kFirstTraced = 11;
 
 }  // namespace plsim::sim

@@ -27,6 +27,7 @@ std::vector<MemoryExceeded::Use> largest_uses(const MemoryDemand& demand) {
 void check_capacity(Run& run) {
   using enum MemoryExceeded::Bound;
   for (const MemoryDemand& demand : run.program.memory_demands) {
+    if (demand.is_strict_only && !run.options.strict) continue;
     int64_t needed = 0;
     for (const MemoryDemand::Part& part : demand.parts) needed += part.padded_bytes;
     if (needed <= std::min(demand.limit, demand.capacity)) continue;

@@ -16,6 +16,7 @@ struct CurrentAccess {
 struct Gap {
   std::optional<Proxy> fence;
   bool is_doubtful = false;
+  bool has_same_bits = false;
 };
 
 // Decides whether two accesses to the same bytes, of which one writes, race.

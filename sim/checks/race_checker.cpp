@@ -169,8 +169,9 @@ class RaceChecker final : public Observer {
 
   // Returns whether the two are certain to race.
   bool compare(const PastPtr& earlier, const CurrentAccess& later, Interval bytes) {
-    const std::optional<Gap> gap = ordering_.gap_between(*earlier, later);
+    std::optional<Gap> gap = ordering_.gap_between(*earlier, later);
     if (!gap) return false;
+    gap->has_same_bits = earlier->is_repeated_by(later.access, bytes);
     all_ordered_ = false;
     bool races = false;
     const auto add = [&](Interval part) {
@@ -252,7 +253,7 @@ class RaceChecker final : public Observer {
   void add_conflict(const PastPtr& earlier, const Buffer& buffer, Gap gap, Interval bytes) {
     auto conflict = std::ranges::find_if(conflicts_, [&](const Conflict& c) {
       return c.earlier->site.op == earlier->site.op && c.earlier->via == earlier->via &&
-             c.gap.is_doubtful == gap.is_doubtful;
+             c.gap.is_doubtful == gap.is_doubtful && c.gap.has_same_bits == gap.has_same_bits;
     });
     if (conflict == conflicts_.end())
       conflict = conflicts_.insert(conflict, {earlier, gap, ElementSet(buffer)});
@@ -274,7 +275,7 @@ class RaceChecker final : public Observer {
   void report(const Conflict& conflict, const PastAccess& later, const Buffer& buffer,
               const Site& narrow_wait, const Site& rival) {
     const PastAccess& earlier = *conflict.earlier;
-    const bool has_same_bits = earlier.is_repeated_by(later);
+    const bool has_same_bits = conflict.gap.has_same_bits;
     const auto [first, second] = std::minmax(earlier.site.op, later.site.op, std::less<>());
     // A warning must not be taken for a repeat of an error between the same ops, or the reverse.
     const void* memory = &buffer.allocation;
@@ -295,6 +296,7 @@ class RaceChecker final : public Observer {
       if (earlier.ends().empty()) race.unawaited = earlier.completion->near_miss;
       if (narrow_wait.op) race.narrow_wait = run_.place(narrow_wait);
       if (rival.op) race.rival = run_.place(rival);
+      run_.engines[later.site.agent.part]->explain(race);
       return race;
     });
   }

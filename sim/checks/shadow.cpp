@@ -3,7 +3,15 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "sim/memory/payload.h"
+
 namespace plsim::sim {
+
+bool PastAccess::is_repeated_by(const PastAccess& later, Interval bytes) const {
+  if (completion && completion->may_be_repeated && later.completion && later.completion->payload)
+    return leave_the_same(completion->payload, *later.completion->payload, bytes);
+  return digest != 0 && digest == later.digest && site.agent.unit != later.site.agent.unit;
+}
 
 Sharer::Sharer(PastPtr access, Sharers rest) : access(std::move(access)), next(std::move(rest)) {
   if (!next) return;

@@ -15,10 +15,8 @@ struct PastAccess : Counted<PastAccess> {
     if (!completion) return {&epoch, 1};
     return {completion->witnesses.data(), completion->witnesses.size()};
   }
-  // Whether two cores or blocks write back the same bits, so that their order cannot matter.
-  bool is_repeated_by(const PastAccess& later) const {
-    return digest != 0 && digest == later.digest && site.agent.unit != later.site.agent.unit;
-  }
+  // Whether two copies write the same bits, so that their order cannot matter.
+  bool is_repeated_by(const PastAccess& later, Interval bytes) const;
 
   Site site;
   AccessKind kind = AccessKind::kWrite;

@@ -32,7 +32,7 @@ class Counts {
 
 // What a device keeps from one launch to the next.
 struct DeviceState {
-  Counts<std::pair<int64_t, int>> barriers;  // by collective id, and core or cell
+  Counts<std::pair<int64_t, int>> barriers;  // by LastingKey, unless it is in `handles`
   Counts<int32_t> handles;                   // semaphores that were outputs
   int32_t last_handle = 0;
   Legacy legacy;  // only while it is lent to a launch

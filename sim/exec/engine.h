@@ -20,7 +20,10 @@ class Engine {
   virtual std::string describe(const Agent& agent) const = 0;
   // The agent's TPU grid step or GPU block; empty if it is in none.
   virtual ir::Shape grid_index(const Agent& agent) const = 0;
-  // Adds what only the engine knows.
+  // The unit whose buffer `unit` uses: itself, unless several share one.
+  virtual int holder(const Allocation& /*allocation*/, int unit) const { return unit; }
+  // These add what only the engine knows.
+  virtual void explain(Race& /*race*/) const {}
   virtual void explain(Deadlock& /*deadlock*/) const {}
 };
 

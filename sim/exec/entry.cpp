@@ -30,7 +30,7 @@ void guard_from_peers(Run& run, const Allocation& allocation, int device) {
   const Legacy& legacy = run.devices[device].legacy();
   Buffer& buffer = run.buffers.at(allocation, device, -1);
   const bool existed = allocation.index < run.program.signature.inputs.size();
-  const bool is_skipped = run.program.signature.entry == Entry::kSkipped;
+  const bool is_skipped = run.entry() == Entry::kSkipped;
   const ArrayPast* past =
       existed && legacy.is_in_program() ? &legacy.arrays[allocation.index].past : nullptr;
   if (!past || !past->last_write.launch) {
@@ -101,7 +101,7 @@ void bequeath(Run& run) {
 }  // namespace
 
 void enter_devices(Run& run) {
-  const Entry entry = run.program.signature.entry;
+  const Entry entry = run.entry();
   run.horizons.begin();
   for (Device& device : run.devices) {
     for (const auto& buffer : device.buffers) {

@@ -63,7 +63,8 @@ struct Culprit {
 
 // Names a semaphore that outlives launches: a collective id and a core or cell, or else a handle.
 struct LastingKey {
-  static LastingKey of_handle(int32_t handle) { return {handle, -1}; }
+  // Each subcore has a semaphore of its own behind a handle.
+  static LastingKey of_handle(int32_t handle, int subcore = 0) { return {handle, -1 - subcore}; }
   bool is_handle() const { return index < 0; }
   auto operator<=>(const LastingKey&) const = default;
 

@@ -126,11 +126,6 @@ void MemorySystem::get(const Site& site, const View& from, const Vector& to) {
   read(first_, to, Fill::kUndefined, origins, site);
 }
 
-std::byte* MemorySystem::address(const View& view) {
-  first_.resolve(view);
-  return in_place(first_);
-}
-
 bool MemorySystem::update_later(const View& view, Update update) {
   first_.resolve(view);
   return sim::update_later(first_, std::move(update));
@@ -139,7 +134,8 @@ bool MemorySystem::update_later(const View& view, Update update) {
 Vector MemorySystem::borrow(const Site& site, const View& from, Scratch& scratch) {
   from.buffer->catch_up();
   Vector value = scratch.reserve(from.count(), from.element);
-  if (std::byte* data = address(from)) {
+  first_.resolve(from);
+  if (std::byte* data = in_place(first_)) {
     value.data = data;
   } else {
     read(first_, value, Fill::kUndefined, origins, site);

@@ -35,8 +35,6 @@ class MemorySystem {
 
   // These move data that has been announced.
   void get(const Site& site, const View& from, const Vector& to);
-  // See in_place in movement.h.
-  std::byte* address(const View& view);
   // See update_later in movement.h.
   bool update_later(const View& view, Update update);
   // Gets the value into `scratch` only if it cannot be used where it is.

@@ -118,6 +118,8 @@ std::string_view space_name(const Program& program, const Allocation& allocation
       return program.chip.is_tpu() ? "hbm" : "gmem";
     case ir::MemorySpace::kVmem:
       return "vmem";
+    case ir::MemorySpace::kSharedVmem:
+      return "vmem_shared";
     case ir::MemorySpace::kSmem:
       return "smem";
     case ir::MemorySpace::kSemaphore:

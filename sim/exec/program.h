@@ -67,6 +67,7 @@ struct Signature {
   std::vector<int> aliased_input;  // for each output, or -1
   int devices = 1;                 // that must run it together
   Entry entry = Entry::kBarrier;
+  bool has_doubtful_barrier = false;  // which a strict run does without
 };
 
 // Bytes of an array as it is passed to a launch. A semaphore is passed as a 32-bit handle.
@@ -84,6 +85,7 @@ struct MemoryDemand {
   int64_t limit = 0;
   bool limit_is_stated = false;
   std::vector<Part> parts;
+  bool is_strict_only = false;
 };
 
 // Two accesses that are in order need a fence between them as well, if they take these proxies.

@@ -44,6 +44,11 @@ void Run::look_up() const {
   control_.grid_steps = tally.counters.grid_steps;
 }
 
+Entry Run::entry() const {
+  const Signature& signature = program.signature;
+  return signature.has_doubtful_barrier && options.strict ? Entry::kSkipped : signature.entry;
+}
+
 Place Run::place(const Site& site) const {
   std::string who = site.agent.is_of_earlier_launch
                         ? "an earlier launch"

@@ -56,6 +56,7 @@ class Run {
     for (Observer* observer : observers_) (observer->*event)(arguments...);
   }
 
+  Entry entry() const;
   Place place(const Site& site) const;
   // Its number in the mesh, if the launch has several.
   std::optional<int> device_of(const Buffer& buffer) const;

@@ -3,6 +3,7 @@
 #include "sim/float_mode.h"
 #include "sim/gpu/kernel.h"
 #include "sim/report/outcome.h"
+#include "sim/sparsecore/kernel.h"
 #include "sim/tpu/kernel.h"
 
 namespace plsim::sim {
@@ -11,7 +12,12 @@ std::shared_ptr<Program> compile(const semantics::Chip& chip, std::string_view t
   const IeeeFloatMode float_mode;
   try {
     auto program = std::make_shared<Program>(chip, text);
-    chip.is_tpu() ? tpu::compile(*program) : gpu::compile(*program);
+    if (!chip.is_tpu()) {
+      gpu::compile(*program);
+      return program;
+    }
+    if (tpu::kind_of(program->kernel) == tpu::CoreKind::kTensor) tpu::compile(*program);
+    sparsecore::compile(*program);
     return program;
   } catch (const BadInput&) {
     throw;  // as it is, since it may have a place in the text

@@ -23,10 +23,12 @@ std::vector<FidelityNote> fidelity_of(const Run& run) {
   for (size_t i = 0; i < run.tally.executed.size(); ++i) {
     const ir::Operation& op = *run.program.code[i].op;
     const ir::Numerics numerics = ir::info(op.code).numerics;
-    if (run.tally.executed[i] == 0 || numerics == ir::Numerics::kExact || !seen.insert(&op).second)
+    if (run.tally.executed[i] == 0) continue;
+    const bool is_unspecified = run.tally.unspecified.contains(&op);
+    if ((numerics == ir::Numerics::kExact && !is_unspecified && op.int_or("add", 0) == 0) ||
+        !seen.insert(&op).second)
       continue;
-    FidelityNote note{
-        op.name, semantics::fidelity(run.program.chip, op, run.tally.unspecified.contains(&op))};
+    FidelityNote note{op.name, semantics::fidelity(run.program.chip, op, is_unspecified)};
     if (note.fidelity.label == semantics::Label::kExact) continue;
     note.lines = op.source_lines();
     const ir::SourceLine at = note.lines.empty() ? ir::SourceLine() : note.lines[0];

@@ -24,7 +24,8 @@ class TrafficCounter final : public Observer {
     }
     counters.peak_smem_bytes = program.kernel.int_or("plsim.smem_bytes", 0);
     for (const MemoryDemand& demand : program.memory_demands) {
-      int64_t& peak = demand.memory == "VMEM" ? counters.peak_vmem_bytes : counters.peak_smem_bytes;
+      if (demand.is_strict_only) continue;
+      int64_t& peak = demand.memory == "SMEM" ? counters.peak_smem_bytes : counters.peak_vmem_bytes;
       for (const MemoryDemand::Part& part : demand.parts) peak += part.padded_bytes;
     }
   }

@@ -34,6 +34,9 @@ struct Allocation {
   bool is_read_side_by_side = false;  // by several threads, each taking some columns
   uint8_t part = 0;                   // of the program, whose cores own it
 
+  // Of semaphores that TensorCores and subcores both have: those of the other side.
+  const Allocation* counterpart = nullptr;
+
   // The element at a row-major position.
   Cell cell(int64_t position) const;
 };

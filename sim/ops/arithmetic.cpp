@@ -127,6 +127,7 @@ void tpu_reduce_index(Binder& b, const ir::Operation& op) {
   const int64_t axis = op.at("axis").as_int();
   const std::string_view kind = op.at("kind").as_text();
   ir::require(kind == "arg_max" || kind == "arg_min", "the kind must be arg_max or arg_min");
+  ir::require(ir::is_float(op.operand_type(0).element), "needs floats");
   b.emit([kernel = semantics::arg_reduce_kernel(b.chip(), kind == "arg_max", op.operand_type(0),
                                                 axis, op.result_type().element),
           spread = collapse(op.operand_type(0).shape, {axis}), source = b.operand(0),

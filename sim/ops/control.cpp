@@ -32,7 +32,10 @@ void scf_if(Binder& b, const ir::Operation& op) {
 }
 
 // pl.loop and lax.fori_loop. One that would take more than max_steps is reported before it starts.
-void scf_for(Binder& b, const ir::Operation& op) {
+void scf_for(Binder& b, const ir::Operation& op) { emit_for(b, op); }
+
+void emit_for(Binder& b, const ir::Operation& op,
+              const std::function<void(const Slot&)>& on_iteration) {
   const Slots carried = b.results();
   const Slot lower = b.operand(0);
   const Slot upper = b.operand(1);
@@ -53,6 +56,7 @@ void scf_for(Binder& b, const ir::Operation& op) {
     return Flow::kNext;
   });
   b.place(top);
+  if (on_iteration) on_iteration(index);
   Slots arguments = carried;
   arguments.insert(arguments.begin(), index);
   b.region(op.regions[0], arguments, [&](const Slots& values) { b.emit_moves(values, carried); });

@@ -32,7 +32,9 @@ struct Wait {
     kSemaphore,
     kDmaSemaphore,
     kBarrier,
-    kNamedBarrier
+    kNamedBarrier,
+    kSubcoreBarrier,
+    kPushes,
   };
 
   On on;
@@ -71,6 +73,8 @@ struct Race {
   bool earlier_is_asynchronous = false;
   std::optional<NearMiss> unawaited;  // no thread has waited for the earlier one
   std::optional<Place> narrow_wait;   // of the later one's unit, which saw only its own device
+  bool is_within_sparse_core = false;    // between two of its vector subcores
+  bool is_across_sparse_cores = false;  // or between a scalar subcore and a vector subcore
   std::optional<Place> rival;         // starts a DMA on the earlier one's semaphore
 };
 
@@ -150,6 +154,7 @@ struct Deadlock {
   std::vector<Waiter> waiters;       // a few for each op
   std::optional<Place> last_sender;  // to the gate of the first
   std::optional<Crowding> crowding;
+  std::optional<Place> deserter;  // has ended, and others wait for it at a barrier
   std::string dropped_launch;  // an earlier one that would have signalled
 };
 
@@ -460,6 +465,54 @@ struct PhaseNotAwaited {
   Place last_arrival, scope_end;
 };
 
+// Of a lane of an indexed access, or an offset of an indirect DMA.
+struct IndexOutsideRef {
+  static constexpr Kind kKind = Kind::kOutOfBounds;
+  std::string buffer() const { return ref; }
+
+  std::string ref;
+  AccessKind kind;
+  bool is_of_dma;
+  bool is_skipped;  // inactive or ignored, so that only a strict run minds
+  int64_t lane, index;
+  size_t axis;
+  int64_t size;
+  Place access;
+};
+
+struct RowListedTwice {
+  static constexpr Kind kKind = Kind::kRace;
+  Severity severity() const { return has_same_bits ? Severity::kWarning : Severity::kError; }
+  std::string buffer() const { return ref; }
+
+  std::string ref;
+  int64_t row, first, second;
+  bool adds, has_same_bits;
+  Place start;
+};
+
+// Of a parallel_loop.
+struct DependentIterations {
+  static constexpr Kind kKind = Kind::kRace;
+  Severity severity() const { return is_doubtful ? Severity::kWarning : Severity::kError; }
+  std::string buffer() const { return elements.buffer; }
+
+  Elements elements;
+  Race::Party earlier, later;
+  std::optional<int64_t> earlier_index;
+  int64_t later_index;
+  bool is_doubtful;
+  Place loop;
+};
+
+struct UnfencedPush {
+  static constexpr Kind kKind = Kind::kSemaphoreLeak;
+  std::string buffer() const { return target; }
+
+  std::string target;
+  Place start;
+};
+
 struct DifferentOutputs {
   static constexpr Kind kKind = Kind::kScheduleDependent;
   std::string buffer() const { return elements.buffer; }
@@ -525,5 +578,9 @@ Wording word(const MisusedNamedBarrier& misuse);
 Wording word(const MisusedCancel& misuse);
 Wording word(const RaceOfWarps& race);
 Wording word(const UsedEmptyArray& use);
+Wording word(const IndexOutsideRef& index);
+Wording word(const RowListedTwice& row);
+Wording word(const DependentIterations& iterations);
+Wording word(const UnfencedPush& push);
 
 }  // namespace plsim::sim

@@ -53,6 +53,25 @@ Wording word(const AccessOutsideRef& access) {
   return wording;
 }
 
+Wording word(const IndexOutsideRef& index) {
+  Wording wording{
+      .message = fmt::format("an access leaves `{}`: {} {} has the index {} in dimension {}, which "
+                             "has size {}",
+                             index.ref, index.is_of_dma ? "offset" : "lane", index.lane,
+                             index.index, index.axis, index.size),
+      .places = {{index.access, fmt::format("{} `{}`", index.kind == AccessKind::kRead ? "reads" : "writes",
+                                            index.ref)}},
+      .notes = {"the chip neither wraps nor clamps an index"},
+      .help = index.is_of_dma
+                  ? "clamp the offsets, or skip padding with plsc.Indices(ids, ignored_value=...)"
+                  : "clamp the index, or mask the lane off"};
+  if (!index.is_skipped) return wording;
+  wording.notes = {"it is skipped, and that it then may lie anywhere is an inference, which a "
+                   "strict run does without"};
+  wording.help = "keep it inside the ref all the same";
+  return wording;
+}
+
 Wording word(const BlockOutsideArray& block) {
   return {.message = fmt::format("the index map of `{}` gives ({}), a block that starts at {} in "
                                  "dimension {}, which has size {}",

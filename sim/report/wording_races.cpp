@@ -139,6 +139,14 @@ Explanation explain_unawaited(const Race& race, NearMiss near_miss) {
     case NearMiss::kListedTwice:
       return {"the scatter lists this row more than once, and its rows land in any order",
               "list each row once; a row past the end of the array is dropped"};
+    case NearMiss::kUnfencedPush:
+      return {"only a wait for its write ends a copy out of a subcore's VMEM; wait_read frees "
+              "just its source",
+              "call wait() on the copy before the second access"};
+    case NearMiss::kUnfencedScatter:
+      return {"JAX notes that a scatter's wait covers only the read of its source, and a strict "
+              "run takes it at its word",
+              "use the scattered rows in a later launch"};
     case NearMiss::kPartialWait:
       return {
           "the waits so far take less than the DMA moves, and nothing says which part comes "
@@ -250,7 +258,8 @@ Explanation explain(const Race& race) {
     return {"two cores share out the grid, and both reach this block",
             "mark a grid dimension \"parallel\" only if its steps write different blocks"};
   }
-  if (race.unawaited) return explain_unawaited(race, *race.unawaited);
+  const bool is_between_subcores = race.is_within_sparse_core || race.is_across_sparse_cores;
+  if (race.unawaited && !is_between_subcores) return explain_unawaited(race, *race.unawaited);
   if (race.narrow_wait) {
     return {"a wait with that scope acquires nothing from another device",
             "wait with memory_scope=\"sys\"", true};
@@ -258,6 +267,16 @@ Explanation explain(const Race& race) {
   if (race.later.boundary == Boundary::kLaunchExit) {
     return {"nothing holds a device in the kernel until its peers are done with its memory",
             "signal the owner after the access, and have it wait for that before it ends"};
+  }
+  if (race.is_within_sparse_core) {
+    return {"the subcores run side by side, and no barrier or signal stands between the two",
+            "give each subcore elements of its own, or call plsc.subcore_barrier() in between"};
+  }
+  if (race.is_across_sparse_cores) {
+    return {"only a semaphore orders two SparseCores, or a scalar subcore with a vector subcore; "
+            "plsc.subcore_barrier() does not",
+            "give each elements of its own, by the core's index as well as the subcore's, or "
+            "signal after the first access and wait for that before the second"};
   }
   return {race.earlier_is_asynchronous
               ? "one thread has waited for the first access, but no signal or arrival passes that "
@@ -277,6 +296,10 @@ Wording word(const Race& race) {
                              {race.later.place, action(race.later, name)}},
                   .notes = {explanation.why},
                   .help = explanation.help};
+  if (race.unawaited && (race.is_within_sparse_core || race.is_across_sparse_cores)) {
+    wording.notes.push_back(explain_unawaited(race, *race.unawaited).why +
+                            "; a barrier completes no DMA");
+  }
   if (race.rival)
     wording.places.push_back({*race.rival, "starts another DMA on the same semaphore"});
   if (race.narrow_wait && explanation.blames_narrow_wait)
@@ -332,6 +355,39 @@ Wording word(const RaceOfWarps& race) {
                                  race.earlier_warp, race.later_warp, race.ref),
           .places = {{race.body, "runs code in which one writes what the other uses"}},
           .help = "call mgpu.warpgroup_barrier() between the two"};
+}
+
+Wording word(const RowListedTwice& row) {
+  return {.message = fmt::format("a scatter lists row {} of `{}` twice, as its offsets {} and {}",
+                                 row.row, row.ref, row.first, row.second),
+          .places = {{row.start, "starts the scatter"}},
+          .notes = {row.adds ? "that both adds count is an inference, which a strict run does without"
+                    : row.has_same_bits
+                        ? "both write the same bits, so the result does not depend on their order"
+                        : "nothing says which of the two stays"},
+          .help = "list each row once; plsc.Indices(offsets, ignored_value=...) skips the others"};
+}
+
+Wording word(const DependentIterations& iterations) {
+  const std::string& name = iterations.elements.buffer;
+  const std::string earlier = iterations.earlier_index
+                                  ? fmt::format("iteration {}", *iterations.earlier_index)
+                                  : "an earlier iteration";
+  Wording wording{
+      .message = "two iterations of a parallel_loop depend on each other through " +
+                 text_of(iterations.elements),
+      .places = {{iterations.earlier.place,
+                  fmt::format("{} in {}", action(iterations.earlier, name), earlier)},
+                 {iterations.later.place, fmt::format("{} in iteration {}", action(iterations.later, name),
+                                                      iterations.later_index)},
+                 {iterations.loop, "promises that they do not"}},
+      .notes = {"the compiler may overlap and reorder the iterations"},
+      .help = "use pl.loop, or pass the value in the loop's carry"};
+  if (iterations.is_doubtful) {
+    wording.notes.emplace_back(
+        "the write may wait for the read through the carry, as in tokamax's top-k");
+  }
+  return wording;
 }
 
 Wording word(const UseInFlight& use) {

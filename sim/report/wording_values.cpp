@@ -52,6 +52,16 @@ Wording with_source(Wording wording, const std::optional<UndefinedRead>& source)
     wording.help = "leave full_range on, or discard those elements with jnp.where";
     return wording;
   }
+  if (source->cause == kInactiveLane) {
+    wording.places.push_back({source->read, "gives no value to a lane that its mask leaves out"});
+    wording.help = "an inactive lane is not zero: replace it with jnp.where(mask, value, 0)";
+    return wording;
+  }
+  if (source->cause == kUnknownOrder) {
+    wording.places.push_back({source->read, "sorts NaNs, subnormals or both zeros"});
+    wording.help = "nothing says how those compare: replace them, or sort integers";
+    return wording;
+  }
   if (source->cause == kNoAnswer) {
     wording.places.push_back({source->read, "gets no cluster, since none was left to take"});
     wording.help = "use the indices only if the flag that comes with them is true";

@@ -18,6 +18,11 @@ std::string amount_text(int64_t amount, bool counts_bytes) {
 std::string text_of(const Wait& wait) {
   if (wait.on == Wait::On::kPolling) return "polls a state that cannot change";
   if (wait.on == Wait::On::kOwnUnit) return "waits for the other threads of its block";
+  if (wait.on == Wait::On::kPushes) return "waits for its copies out of VMEM";
+  if (wait.on == Wait::On::kSubcoreBarrier) {
+    return fmt::format("waits at the barrier, which {} of {} subcores have reached", wait.held,
+                       wait.expected_arrivals);
+  }
   if (wait.on == Wait::On::kNamedBarrier) {
     return fmt::format("waits at named barrier {}, which has {} of {} lanes", wait.wanted,
                        wait.held, wait.expected_arrivals);
@@ -53,6 +58,10 @@ Wording word(const Deadlock& deadlock) {
     wording.places.push_back(
         {*deadlock.last_sender,
          fmt::format("is the last to add to `{}`", text_of(deadlock.waiters[0].wait.gate))});
+  }
+  if (deadlock.deserter) {
+    wording.places.push_back({*deadlock.deserter, "has ended without reaching the barrier"});
+    wording.help = "have every subcore call plsc.subcore_barrier() equally often, outside pl.when";
   }
   if (deadlock.has_pollers) {
     wording.notes.emplace_back(
@@ -115,6 +124,12 @@ Wording word(const SemaphoreLeak& leak) {
           .help =
               "wait for all that is signalled: the chip halts on a scratch semaphore that is "
               "not zero"};
+}
+
+Wording word(const UnfencedPush& push) {
+  return {.message = fmt::format("a subcore ends without waiting for its copy to `{}`", push.target),
+          .places = {{push.start, "starts the copy"}},
+          .help = "call wait() after the last copy out of VMEM; wait_read() frees only its source"};
 }
 
 Wording word(const UnawaitedByProgram& dma) {

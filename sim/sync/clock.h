@@ -51,6 +51,8 @@ struct Knowledge {
   bool covers(const Knowledge& other) const;
 };
 
+class Payload;
+
 // The end of an asynchronous access. Only a wait can learn of it, so in place of a clock entry
 // of its own it lists the epochs of the waits that did.
 struct Completion : Counted<Completion> {
@@ -60,6 +62,10 @@ struct Completion : Counted<Completion> {
   bool is_revocable = false;     // a transfer that starts later can take back its witnesses
 
   uint64_t pipeline = 0;  // of a tcgen05 MMA: its accumulator, shape and kind
+
+  // Of a subcore's DMA, which may write what another does if the bits are the same.
+  bool may_be_repeated = false;
+  const Payload* payload = nullptr;  // until it has landed
 
   // Remote DMAs on one channel arrive in order once the earlier one's send has been awaited.
   uint64_t channel = 0;

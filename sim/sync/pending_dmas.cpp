@@ -28,8 +28,8 @@ void complete(const DmaEnd& dma, Timeline& waiter) {
 PendingDmas::Lane& PendingDmas::lane_of(const DmaEnd& dma) {
   const Channel* channel = dma.target ? dma.channel : nullptr;
   auto lane = std::find_if(lanes_.begin(), lanes_.end(),
-                           [&](const Lane& known) { return known.channel == channel; });
-  return lane == lanes_.end() ? lanes_.emplace_back(Lane{channel}) : *lane;
+                           [&](const Lane& known) { return known.channel == channel && known.is_in_order == dma.is_in_order; });
+  return lane == lanes_.end() ? lanes_.emplace_back(Lane{channel, dma.is_in_order}) : *lane;
 }
 
 void PendingDmas::add(DmaEnd dma) {
@@ -45,20 +45,24 @@ void PendingDmas::take(int64_t amount, Timeline& waiter) {
   missing_ -= amount;
   for (Lane& lane : lanes_) {
     // DMAs make progress together, so while anything is missing it could be a part of any of them.
-    if (missing_ > 0) {
-      note_near_misses(lane);
-      if (lane.channel) complete_overtaken(lane, waiter);
-      continue;
-    }
-    for (Entry& entry : lane.entries) {
-      complete(entry.dma, waiter);
-      // The block pipeline's copies have no source to witness, and semaphores of their own.
-      if (entry.dma.source && entry.dma.target) proofs_.push_back({std::move(entry), waiter.now()});
-    }
-    count_ -= lane.entries.size();
-    lane.entries.clear();
+    const auto is_forced = [&](const Entry& entry) {
+      return missing_ <= (lane.is_in_order ? lane.total - entry.offset - entry.dma.amount : 0);
+    };
+    while (!lane.entries.empty() && is_forced(lane.entries.front())) complete_first(lane, waiter);
+    if (missing_ <= 0) continue;
+    note_near_misses(lane);
+    if (lane.channel) complete_overtaken(lane, waiter);
   }
   if (proofs_.size() > 2 * kProofsKept) proofs_.erase(proofs_.begin(), proofs_.end() - kProofsKept);
+}
+
+void PendingDmas::complete_first(Lane& lane, Timeline& waiter) {
+  Entry& entry = lane.entries.front();
+  complete(entry.dma, waiter);
+  // The block pipeline's copies have no source to witness, and semaphores of their own.
+  if (entry.dma.source && entry.dma.target) proofs_.push_back({std::move(entry), waiter.now()});
+  lane.entries.pop_front();
+  --count_;
 }
 
 std::vector<CompletionPtr> PendingDmas::withdraw_proofs(const Timeline& issuer,

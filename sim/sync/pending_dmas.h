@@ -30,6 +30,7 @@ struct DmaEnd {
   CompletionPtr source, target;  // those that a wait on this semaphore proves complete
   CompletionPtr arrival;         // on a send semaphore: the other end
   Channel* channel = nullptr;
+  bool is_in_order = false;  // with the semaphore's other DMAs that are
 };
 
 // The DMAs on one semaphore that no wait has proved complete yet.
@@ -52,9 +53,10 @@ class PendingDmas {
     bool passed_over = false;  // by a wait
   };
 
-  // The arrivals of one channel, or all ends that have no order, as they were started.
+  // The arrivals of one channel, the ends that are in order, or all others, as they were started.
   struct Lane {
     const Channel* channel;
+    bool is_in_order;
     std::deque<Entry> entries;
     int64_t total = 0;
     uint64_t settled_rank = 0;
@@ -66,6 +68,7 @@ class PendingDmas {
   };
 
   Lane& lane_of(const DmaEnd& dma);
+  void complete_first(Lane& lane, Timeline& waiter);
   void complete_overtaken(Lane& lane, Timeline& waiter);
   void note_near_misses(Lane& lane) const;
 

@@ -25,7 +25,7 @@ std::optional<size_t> split_dimension(const Kernel& kernel, const ir::Shape& gri
 }  // namespace
 
 Core::Core(Run& run, const Agent& agent, const Kernel& kernel, const ir::Shape& grid)
-    : Thread(run, mix(agent.device, agent.unit), agent),
+    : TpuThread(run, agent),
       grid(grid),
       begin(grid.size()),
       end(grid),
@@ -41,12 +41,6 @@ void Core::advance_grid() {
 }
 
 TpuEngine& Core::engine() const { return static_cast<TpuEngine&>(*run.engines[agent.part]); }
-
-Channel& Core::channel_to(const Agent& peer) {
-  Channel& channel = channels_[{peer.device, peer.unit}];
-  channel.id = mix(id, mix(peer.device, peer.unit));
-  return channel;
-}
 
 uint64_t Core::digest(const View& from, const View& to) const {
   const bool is_shared =
@@ -119,7 +113,7 @@ void TpuEngine::prepare_memory(int device, int core) {
                      {kernel_.collective_id, core},
                      run_.devices[device].state.barriers.of({kernel_.collective_id, core}));
   }
-  if (run_.program.signature.entry == Entry::kBarrier || run_.devices.size() == 1) return;
+  if (run_.entry() == Entry::kBarrier || run_.devices.size() == 1) return;
   for (const Allocation& allocation : run_.program.allocations) {
     const bool is_own = allocation.owner == Allocation::Owner::kUnit && allocation.part == part_;
     if (is_own && !allocation.outlives_launch)
@@ -165,6 +159,8 @@ void TpuEngine::finish() {
 }
 
 Buffer& TpuEngine::unit_buffer(const Allocation& allocation, int device, int unit) {
+  if (is_subcore(run_.program.chip, unit))
+    throw Unsupported(fmt::format("`{}` is a TensorCore's, and no subcore has it", allocation.name));
   const size_t core = device * run_.program.chip.cores + unit;
   std::unique_ptr<Buffer>& buffer =
       buffers_[core * run_.program.allocations.size() + allocation.index];
@@ -185,6 +181,8 @@ ir::Shape TpuEngine::grid_index(const Agent& agent) const {
 std::string TpuEngine::describe(const Agent& agent) const {
   std::vector<std::string> parts;
   if (agent.unit >= 0 && splits_grid()) parts.push_back(fmt::format("core {}", agent.unit));
+  if (agent.unit >= 0 && parts.empty() && run_.program.parts.size() > 1)
+    parts.emplace_back("TensorCore");
   const ir::Shape step = grid_index(agent);
   if (!step.empty()) parts.push_back(fmt::format("grid step ({})", fmt::join(step, ", ")));
   return fmt::to_string(fmt::join(parts, ", "));

@@ -7,6 +7,7 @@
 #include "sim/exec/run.h"
 #include "sim/tpu/block_visits.h"
 #include "sim/tpu/kernel.h"
+#include "sim/tpu/units.h"
 
 namespace plsim::sim::tpu {
 
@@ -21,14 +22,13 @@ struct WindowState {
 };
 
 // A TensorCore, which walks a box of the grid in row-major order.
-class Core final : public Thread {
+class Core final : public TpuThread {
  public:
   Core(Run& run, const Agent& agent, const Kernel& kernel, const ir::Shape& grid);
 
   // Moves `next` on, and `current` to where that was.
   void advance_grid();
   TpuEngine& engine() const;
-  Channel& channel_to(const Agent& peer);
   // Of a copy to an array that the device's other core may write back too; else 0.
   uint64_t digest(const View& from, const View& to) const;
 
@@ -44,7 +44,6 @@ class Core final : public Thread {
  private:
   void on_exit() override {}
 
-  std::map<std::pair<int, int>, Channel> channels_;
 };
 
 class TpuEngine final : public Engine {

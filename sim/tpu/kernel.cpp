@@ -111,14 +111,15 @@ void link_aliases(std::vector<Window>& windows) {
   }
 }
 
-void check_core_type(const Program& program) {
-  for (const auto& function : program.module->regions[0].ops) {
-    const ir::Attribute* core = function->find("tpu.core_type");
-    if (core && core->as_text() != "tc") refuse(*function, "plsim has no model of the SparseCore");
-  }
-}
-
 }  // namespace
+
+Allocation& allocate_barrier(Program& program) {
+  Allocation& barrier =
+      program.allocate("barrier semaphore", {ir::Type::Kind::kMemRef, ir::ElementType::kSemaphore},
+                       Owner::kUnit, &program.kernel);
+  barrier.outlives_launch = true;
+  return barrier;
+}
 
 Kernel::Kernel(Program& program) {
   const ir::Operation& function = program.kernel;
@@ -126,7 +127,7 @@ Kernel::Kernel(Program& program) {
   if (const ir::Attribute* bounds = function.find("iteration_bounds")) grid = bounds->as_ints();
   if (grid.size() > ir::kMaxRank) refuse(function, "a grid of more than 10 dimensions");
   semantics = read_semantics(function, grid.size());
-  ir::walk(function, [&](const ir::Operation& op) {
+  ir::walk(*program.module, [&](const ir::Operation& op) {
     names_cores |= (op.code == ir::OpCode::tpu_enqueue_dma && op.optional(5)) ||
                    (op.code == ir::OpCode::tpu_sem_signal && op.optional(3));
     has_annotations |= op.code == ir::OpCode::tpu_annotate;
@@ -194,20 +195,17 @@ Kernel::Kernel(Program& program) {
         Owner::kThread, &function);
   }
   collective_id = function.int_or("plsim.collective_id", 0);
-  Allocation& barrier_semaphore =
-      program.allocate("barrier semaphore", {ir::Type::Kind::kMemRef, ir::ElementType::kSemaphore},
-                       Owner::kUnit, &function);
-  barrier_semaphore.outlives_launch = true;
-  barrier = &barrier_semaphore;
+  barrier = &allocate_barrier(program);
 }
 
 void compile(Program& program) {
-  check_core_type(program);
   CoreBinder binder(program);
-  bind_pipeline(binder, *binder.kernel, binder.scopes);
+  const auto kernel = std::make_shared<const Kernel>(program);
+  binder.barrier = kernel->barrier;
+  bind_pipeline(binder, *kernel, binder.scopes);
   program.memory_demands = memory_demands(program);
-  find_refusals(program, *binder.kernel, binder.liveness());
-  binder.part().make_engine = [kernel = binder.kernel, part = binder.part_index](Run& run) {
+  find_refusals(program, *kernel, binder.liveness());
+  binder.part().make_engine = [kernel, part = binder.part_index](Run& run) {
     return std::make_unique<TpuEngine>(run, *kernel, part);
   };
 }

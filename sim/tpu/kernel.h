@@ -47,6 +47,8 @@ struct Kernel {
   int64_t collective_id = 0;
 };
 
+Allocation& allocate_barrier(Program& program);
+
 // Reads the kernel, binds its ops and gives the program its engine.
 void compile(Program& program);
 

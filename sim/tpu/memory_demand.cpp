@@ -18,11 +18,15 @@ const ir::Operation* scope_of(const ir::Operation* op) {
   return op;
 }
 
-Parts largest_nest(const Program& program, ir::MemorySpace space) {
+}  // namespace
+
+Parts largest_nest(const Program& program, ir::MemorySpace space,
+                   int64_t (*bytes_of)(const Allocation&)) {
   std::map<const ir::Operation*, Parts> by_scope;
   for (const Allocation& allocation : program.allocations) {
-    if (allocation.type.space() == space && allocation.takes_room)
-      by_scope[scope_of(allocation.op)].push_back({&allocation, padded_bytes(allocation)});
+    if (allocation.type.space() == space && allocation.takes_room &&
+        allocation.part + 1U == program.parts.size())
+      by_scope[scope_of(allocation.op)].push_back({&allocation, bytes_of(allocation)});
   }
   Parts largest;
   for (const Allocation& allocation : program.allocations) {
@@ -35,8 +39,6 @@ Parts largest_nest(const Program& program, ir::MemorySpace space) {
   }
   return largest;
 }
-
-}  // namespace
 
 int64_t padded_bytes(const Allocation& allocation) {
   const ir::Type& type = allocation.type;

@@ -2,19 +2,21 @@
 
 #include "sim/tpu/kernel.h"
 #include "sim/tpu/scopes.h"
+#include "sim/tpu/units.h"
 
-// The ops that only a TensorCore has. sim/ops/ops.h says how a function defines one.
+// The ops of a TensorCore, some of which subcores have too. sim/ops/ops.h says how a function
+// defines one.
 namespace plsim::sim::tpu {
 
-class CoreBinder final : public Binder {
+class CoreBinder : public Binder {
  public:
-  explicit CoreBinder(Program& program)
-      : Binder(program), kernel(std::make_shared<const Kernel>(program)) {}
+  using Binder::Binder;
 
-  const std::shared_ptr<const Kernel> kernel;
+  CoreKind kind = CoreKind::kTensor;
+  const Allocation* barrier = nullptr;
   Scopes scopes;
 
- private:
+ protected:
   bool define(const ir::Operation& op) override;
 };
 

@@ -25,6 +25,8 @@ void Scopes::within(Binder& b, const std::function<void()>& bind_body) {
   if (own.empty()) return;
   b.emit([own](Thread& t) {
     for (const Allocation* allocation : own) {
+      // The core's other subcores may still be within the scope.
+      if (allocation->space == ir::MemorySpace::kSharedVmem) continue;
       Buffer& buffer = t.run.buffers.at(*allocation, t.agent);
       t.run.memory.hand_over(t.site(), t.timeline, buffer, Boundary::kReuse);
       if (buffer.data) buffer.forget(kNeverWritten);

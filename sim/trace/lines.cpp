@@ -23,7 +23,9 @@ Stack stack_of(const ir::Operation& op) {
 }
 
 bool is_in_body(const ir::Operation& op, const ir::Operation& kernel) {
-  return op.parent && (op.parent == &kernel || is_in_body(*op.parent, kernel));
+  // A launch may have a function for each kind of core, and only those have a grid.
+  return op.parent && (op.parent == &kernel || op.parent->find("iteration_bounds") ||
+                       is_in_body(*op.parent, kernel));
 }
 
 // One call can wait twice, as for both ends of a remote DMA. It never stores or sends twice.

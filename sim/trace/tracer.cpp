@@ -236,6 +236,8 @@ class Tracer final : public Replay {
 
   std::string awaited_text(const ir::Operation& op) const {
     const Gate& gate = *awaited_.gate;
+    if (op.code == ir::OpCode::tpu_barrier) return "the other subcores, at the barrier";
+    if (!gate.buffer && op.code == ir::OpCode::tpu_wait_dma) return "its copies out of VMEM";
     if (!gate.buffer) {
       return op.code == ir::OpCode::plsim_wait_stores ? "its TMA stores"
              : op.code == ir::OpCode::plsim_enter_scope || op.code == ir::OpCode::plsim_warps

@@ -41,12 +41,13 @@ def assigned_name(frame: Any) -> str | None:
 def keep(patches: ExitStack) -> None:
     _LOCATING.install(patches)
     set_attribute(patches, pallas_helpers, "kernel", _naming_gpu_bodies(pallas_helpers.kernel))
-    rules = tpu_lowering.lowering_rules[tpu_core.CoreType.TC]
-    primitive = pallas_primitives.run_scoped_p
-    set_item(patches, rules, primitive, _naming_allocations(rules[primitive]))
     emit = _without_lines(tpu_lowering._emit_pallas_lowering_rule_as_fun)
     set_attribute(patches, tpu_lowering, "_emit_pallas_lowering_rule_as_fun", emit)
-    set_item(patches, rules, primitives.jit_p, _with_call_site(rules[primitives.jit_p]))
+    scope = pallas_primitives.run_scoped_p
+    for core_type in tpu_core.CoreType:
+        rules = tpu_lowering.lowering_rules[core_type]
+        set_item(patches, rules, scope, _naming_allocations(rules[scope]))
+        set_item(patches, rules, primitives.jit_p, _with_call_site(rules[primitives.jit_p]))
 
 
 def _with_call_site(rule: Callable[..., Any]) -> Callable[..., Any]:

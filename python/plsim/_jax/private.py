@@ -57,6 +57,7 @@ pallas_utils = _module("jax._src.pallas.utils")
 mpmd = _module("jax._src.pallas.mpmd")
 
 mosaic = _module("jax.experimental.mosaic")
+sparse_core = _module("jax._src.pallas.mosaic.sc_core")
 tpu_core = _module("jax._src.pallas.mosaic.core")
 tpu_dialect = _module("jax.experimental.mosaic.dialects").tpu
 tpu_info = _module("jax._src.tpu_info", "jax._src.pallas.mosaic.tpu_info")

@@ -13,9 +13,8 @@ import numpy as np
 from plsim._jax import debug_checks, ir_text, names
 from plsim._jax.ffi_call import Kernel, mesh_size
 from plsim._jax.patching import PerThread
-from plsim._jax.private import core, ir, mosaic, pallas_core, tpu_dialect
+from plsim._jax.private import core, ir, mosaic, pallas_core, sparse_core, tpu_dialect
 from plsim._jax.unmodelled import TPU_OPS
-from plsim.errors import Unsupported
 
 CUSTOM_CALL = PerThread(mosaic, "lower_module_to_custom_call")
 
@@ -37,23 +36,16 @@ class TpuFrontEnd:
     def kernel(self) -> Kernel:
         module = self._options["module"]
         jaxprs = self._params.get("jaxprs") or [self._params["jaxpr"]]
-        if len(jaxprs) > 1:
-            raise Unsupported(
-                "a kernel with several bodies needs the SparseCore, which plsim does not model"
-            )
         functions = {op.attributes["sym_name"].value: op for op in module.body}
-        function = next(op for op in functions.values() if "dimension_semantics" in op.attributes)
+        bodies = [op for op in functions.values() if "dimension_semantics" in op.attributes]
+        function = next(filter(_is_for_tensor_core, bodies), bodies[0])
         op_names = _give_reasons(module)
-        for name, value in self._launch_attributes(
-            "tpu.memref_memory_space_is" in op_names
-        ).items():
-            function.attributes[f"plsim.{name}"] = ir.Attribute.parse(ir_text.attribute(value))
-        _locate(function, jaxprs[0])
-        arguments = list(function.regions[0].blocks[0].arguments)
-        for argument, name in zip(
-            arguments[::-1], names.parameter_names(jaxprs[0])[::-1], strict=False
-        ):
-            argument.set_location(ir.Location.name(name) if name else ir.Location.unknown())
+        _annotate(function, **self._launch_attributes("tpu.memref_memory_space_is" in op_names))
+        for body, jaxpr in zip(bodies, jaxprs, strict=True):
+            _locate(body, jaxpr)
+            _name_parameters(body, jaxpr)
+            if not _is_for_tensor_core(body):
+                self._describe_sparse_core(body)
         for index, block in enumerate(
             getattr(self._params.get("grid_mapping"), "block_mappings", ())
         ):
@@ -62,6 +54,14 @@ class TpuFrontEnd:
         text = module.operation.get_asm(print_generic_op_form=True, enable_debug_info=True)
         name, aliases = self._options["kernel_name"], self._options["input_output_aliases"]
         return Kernel(name, text, aliases, np.int32, dict(self._options.get("metadata") or {}))
+
+    def _describe_sparse_core(self, body: Any) -> None:
+        tiling = getattr(self._params["compiler_params"], "use_tc_tiling_on_sc", None)
+        _annotate(
+            body,
+            tc_tiling=tiling is not False,
+            push_streams=hasattr(sparse_core, "SparseCorePushStreamWarning"),
+        )
 
     def _launch_attributes(self, asks_for_spaces: bool) -> dict[str, Any]:
         options = self._options
@@ -127,3 +127,19 @@ def _give_reasons(module: Any) -> set[str]:
 def _locate(function: Any, jaxpr: Any) -> None:
     if where := names.definition(jaxpr):
         function.operation.location = ir.Location.file(*where, 0)
+
+
+def _name_parameters(function: Any, jaxpr: Any) -> None:
+    arguments = list(function.regions[0].blocks[0].arguments)
+    for argument, name in zip(arguments[::-1], names.parameter_names(jaxpr)[::-1], strict=False):
+        argument.set_location(ir.Location.name(name) if name else ir.Location.unknown())
+
+
+def _annotate(function: Any, **attributes: Any) -> None:
+    for name, value in attributes.items():
+        function.attributes[f"plsim.{name}"] = ir.Attribute.parse(ir_text.attribute(value))
+
+
+def _is_for_tensor_core(function: Any) -> bool:
+    key = "tpu.core_type"
+    return key not in function.attributes or "subcore" not in str(function.attributes[key])

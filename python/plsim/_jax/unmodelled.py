@@ -17,12 +17,8 @@ GPU_PRIMITIVES = {
 
 TPU_OPS = {
     **_each(
-        "plsim has no model of the SparseCore",
-        """all_reduce barrier core_id enqueue_indirect_dma fetch_and_add_sync reduce
-        reinterpret_cast scan scan_count shared_memref_slice sort subcore_id tile_size
-        vector_compress_store vector_expand_load vector_load vector_load_idx
-        vector_load_store_idx_add vector_store_idx wait_indirect_dma pack_subelements
-        unpack_subelements""",
+        "no Pallas primitive lowers to it",
+        "core_id reduce reinterpret_cast subcore_id tile_size vector_load_store_idx_add",
     ),
     **_each(
         "plsim has no model of driving the matrix unit by hand",
@@ -30,10 +26,9 @@ TPU_OPS = {
     ),
     **_each(
         "only the TPU compiler's own passes make it",
-        """assume_layout bitcast_vreg broadcast_in_sublanes compress_store_vreg create_mask
-        create_subelement_mask erase_memref_layout expand_load_vreg extf fptosi fptoui gather
-        internal_scratch load mask_cast pack_vmsk relayout repeat
-        roll_vectors shuffled_load shuffled_store sitofp
-        stochastic_convert_elementwise store sublane_shuffle trace truncf uitofp unroll_vectors""",
+        """assume_layout bitcast_vreg broadcast_in_sublanes create_mask create_subelement_mask
+        erase_memref_layout extf fptosi fptoui gather internal_scratch mask_cast pack_vmsk relayout
+        repeat roll_vectors shuffled_load shuffled_store sitofp stochastic_convert_elementwise
+        sublane_shuffle trace truncf uitofp unroll_vectors""",
     ),
 }
