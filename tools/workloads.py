@@ -16,6 +16,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.experimental import pallas as pl
+from jax.experimental.pallas import tpu as pltpu
+from jax.experimental.pallas import tpu_sc as plsc
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,6 +32,8 @@ _seeds = itertools.count()
 
 
 def chip_of(workload: str) -> str:
+    if workload.startswith("subcore"):
+        return "tpu-7x"
     if "tcgen05" in workload:
         return "b200"
     return "h100" if workload.startswith(("gpu", "wgmma")) else "tpu-v5e"
@@ -80,6 +84,29 @@ def small_steps(steps: int) -> Call:
     tile = pl.BlockSpec((8, 128), lambda i: (i, 0))
     specs: dict[str, Any] = {"grid": (steps,), "in_specs": [tile, tile], "out_specs": tile}
     return _call(lambda x, y: pl.pallas_call(add, jax.typeof(x), **specs)(x, y), x, y)
+
+
+def subcore_gather(rows: int) -> Call:
+    """Not from JAX: all vector subcores look up rows of 512 bytes, 125 with each indirect DMA."""
+    chunk = 125
+
+    def gather(table: Any, ids_in: Any, out: Any, ids: Any, found: Any) -> None:
+        @pl.loop(jax.lax.axis_index(("core", "subcore")), rows // chunk, step=32)
+        def _(i: Any) -> None:
+            pltpu.sync_copy(ids_in.at[i], ids)
+            pltpu.sync_copy(table.at[ids], found)
+            pltpu.sync_copy(found, out.at[pl.ds(i * chunk, chunk)])
+
+    def call(table: Any, ids: Any) -> Any:
+        return pl.kernel(
+            gather,
+            out_type=jax.ShapeDtypeStruct((rows, 128), np.float32),
+            mesh=plsc.VectorSubcoreMesh(core_axis_name="core", subcore_axis_name="subcore"),
+            scratch_types=[pltpu.VMEM((chunk,), np.int32), pltpu.VMEM((chunk, 128), np.float32)],
+        )(table, ids.reshape(-1, chunk))
+
+    ids = np.random.default_rng(0).integers(0, 100_000, rows, np.int32)
+    return _call(call, _normal(100_000, 128, dtype=np.float32), ids)
 
 
 def flash_attention(heads: int, tokens: int) -> Call:

@@ -9,6 +9,7 @@
 #include "sim/debug/cursor.h"
 #include "sim/debug/history.h"
 #include "sim/report/render.h"
+#include "sim/tpu/units.h"
 #include "sim/trace/tracer.h"
 
 namespace nb = nanobind;
@@ -79,9 +80,13 @@ void bind_outline(nb::module_& module) {
            })
       .def("threads",
            [](const Outline& self) {
-             return list_of(self.threads, [](const Outline::ThreadEntry& thread) {
-               return nb::make_tuple(thread.device, thread.name, thread.agent.unit,
-                                     thread.agent.warpgroup, thread.first_step, thread.last_step);
+             return list_of(self.threads, [&](const Outline::ThreadEntry& thread) {
+               const semantics::Chip& chip = self.program().chip;
+               const sim::tpu::Unit unit = chip.is_tpu() ? sim::tpu::Unit::numbered(chip, thread.agent.unit)
+                                                         : sim::tpu::Unit{.core = thread.agent.unit};
+               return nb::make_tuple(thread.device, thread.name, unit.core, thread.agent.warpgroup,
+                                     thread.first_step, thread.last_step,
+                                     unit.kind == sim::tpu::CoreKind::kVector ? unit.subcore : -1);
              });
            })
       .def("findings",

@@ -154,16 +154,11 @@ std::byte* in_place(Footprint& footprint) {
   return footprint.buffer->data + footprint.stripes[0].memory;
 }
 
-bool read_if_defined(Footprint& from, std::byte* value) {
-  if (from.clipped || splits_bytes(from) || has_undefined(from)) return false;
-  gather(from, value);
-  return true;
-}
-
 uint64_t digest_of_copy(Footprint& from, const Footprint& to) {
+  if (from.clipped || splits_bytes(from) || has_undefined(from)) return 0;
   thread_local std::string value;
   value.resize(from.count * from.element_bytes);
-  if (!read_if_defined(from, reinterpret_cast<std::byte*>(value.data()))) return 0;
+  gather(from, reinterpret_cast<std::byte*>(value.data()));
   uint64_t digest = std::hash<std::string>()(value);
   for (const Stripe& s : to.stripes) digest = mix(mix(digest, s.memory), s.value);
   return digest | 1;

@@ -25,8 +25,6 @@ std::byte* in_place(Footprint& footprint);
 // nothing, unless the value is all defined and of whole bytes.
 bool update_later(Footprint& footprint, Update update);
 
-// Returns false, having done nothing, unless the value is all defined and of whole bytes.
-bool read_if_defined(Footprint& from, std::byte* value);
 // Of the values and of where `to` puts them, or 0 unless they are all defined.
 uint64_t digest_of_copy(Footprint& from, const Footprint& to);
 

@@ -12,8 +12,12 @@ class Payload {
  public:
   Payload(View source, View target) : source(std::move(source)), target(std::move(target)) {}
 
-  // Null unless all of the source is defined. The range must lie within the target.
-  const std::byte* bytes_for(Interval range) const;
+  // The range must lie within the target. `defined` has a flag for each byte.
+  struct Bytes {
+    const std::byte* data;
+    const uint8_t* defined;
+  };
+  std::optional<Bytes> bytes_for(Interval range) const;
 
   const View source, target;
 
@@ -22,15 +26,17 @@ class Payload {
     std::vector<Interval> ranges;
     std::vector<int64_t> starts;  // of each range in `bytes`
     std::vector<std::byte> bytes;
+    std::vector<uint8_t> defined;
 
-    std::byte* at(int64_t address);
+    int64_t offset_of(int64_t address) const;
   };
   Image draw() const;
 
   mutable std::optional<Image> image_;
 };
 
-// Whether two copies leave the same defined bits in a range. A null one has landed.
+// Whether two copies leave the same in a range: equal bits, or both undefined ones. A null one has
+// landed.
 bool leave_the_same(const Payload* earlier, const Payload& later, Interval range);
 
 }  // namespace plsim::sim

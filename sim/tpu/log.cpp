@@ -35,7 +35,12 @@ void emit_formatted_log(Binder& b, const ir::Operation& op) {
   });
 }
 
-std::string followed_by(std::string line, const Vector& value, const ir::Type& type) {
+// As JAX's tests expect of each kind of core.
+std::string followed_by(std::string line, const Vector& value, ir::Type type, CoreKind kind) {
+  if (kind != CoreKind::kTensor) {
+    if (type.rank() == 0) type.shape = {1};
+    return line + ", data: " + literal_text(value, type);
+  }
   if (!line.empty() && line.back() != ' ') line += ' ';
   return line + literal_text(value, type);
 }
@@ -46,10 +51,10 @@ std::string followed_by(std::string line, const Vector& value, const ir::Type& t
 void tpu_log(CoreBinder& b, const ir::Operation& op) {
   if (op.int_or("formatted", 0) != 0) return emit_formatted_log(b, op);
   b.emit(
-      [&op, tag = std::string(op.at("tag").as_text()), values = b.slots(op.operands)](Thread& t) {
+      [&op, kind = b.kind, tag = std::string(op.at("tag").as_text()), values = b.slots(op.operands)](Thread& t) {
         std::string line = tag;
         for (size_t i = 0; i < values.size(); ++i)
-          line = followed_by(line, t.vector(values[i]), op.operand_type(i));
+          line = followed_by(line, t.vector(values[i]), op.operand_type(i), kind);
         t.run.tally.printed += line + "\n";
       });
 }
@@ -58,10 +63,10 @@ void tpu_log_buffer(CoreBinder& b, const ir::Operation& op) {
   ir::Type type = op.operand_type(0);
   ir::require(!type.is_dynamic(), "needs a static shape");
   type.kind = ir::Type::Kind::kVector;
-  b.emit([type, tag = std::string(op.at("tag").as_text()), ref = b.operand(0),
+  b.emit([type, kind = b.kind, tag = std::string(op.at("tag").as_text()), ref = b.operand(0),
           value = b.temporary(type)](Thread& t) {
     t.run.memory.load(t, t.ref(ref), t.vector(value));
-    t.run.tally.printed += followed_by(tag, t.vector(value), type) + "\n";
+    t.run.tally.printed += followed_by(tag, t.vector(value), type, kind) + "\n";
   });
 }
 

@@ -104,6 +104,14 @@ def _blackwell() -> Iterator[Row]:
         yield f"host threads: {threads}", _number(1000 * old), _times(new / old)
 
 
+def _sparse_core() -> Iterator[Row]:
+    yield "gather, rows of 512 bytes", "plsim, ms", "against NumPy's `take`", "memory added, MB"
+    for rows in (100_000, 1_000_000):
+        own, numpy = (_run(f"subcore_gather:{rows}", x, devices=1) for x in ("plsim", "numpy"))
+        cost = _times(own.repeat / numpy.repeat)
+        yield f"{rows:,}", _number(1000 * own.repeat), cost, round(own.added_mb)
+
+
 def _checks() -> Iterator[Row]:
     yield "kernel", "plsim, ms", "against `check=False`", "arrays, MB", "memory added, MB"
     for name in (*WORKLOADS, _LONG_ATTENTION):
@@ -163,6 +171,7 @@ _TABLES = {
     "interpreters": _interpreters,
     "numpy": _numpy,
     "blackwell": _blackwell,
+    "sparsecore": _sparse_core,
     "checks": _checks,
     "growth": _growth,
     "long-runs": _long_runs,

@@ -65,6 +65,8 @@ def _setting(runner: str, chip: str) -> contextlib.AbstractContextManager[Any]:
 
 
 def _with_numpy(name: str, call: workloads.Call) -> Callable[[], Any]:
+    if name.startswith("subcore_gather"):
+        return functools.partial(np.take, *map(np.asarray, call.args), axis=0)
     arrays = [np.asarray(arg).astype(np.float32) for arg in call.args]
     if name.endswith("matmul"):
         return functools.partial(np.matmul, *arrays)

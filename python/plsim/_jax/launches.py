@@ -48,6 +48,7 @@ def take_over(patches: ExitStack, cache_key: str, lower: Callable[..., Any]) -> 
     _supply_missing_tokens(patches)
     _pass_tokens_around_dropped_branches(patches)
     _pass_tokens_to_compiled_functions(patches)
+    _give_tokens_no_memory_kind(patches)
     launchers = [pallas_call.pallas_call_p, mpmd.mpmd_map_p]
     for primitive in launchers:
         entry = mlir._lowerings[primitive]
@@ -99,6 +100,20 @@ def _pass_tokens_to_compiled_functions(patches: ExitStack) -> None:
         return None if has_token else create(executable, *args)
 
     set_attribute(patches, pxla.MeshExecutable, "create_cpp_call", fast_path)
+
+
+def _give_tokens_no_memory_kind(patches: ExitStack) -> None:
+    """JAX forgets the tokens when it lists the memory kinds of a program's results."""
+    lower = mlir.lower_jaxpr_to_fun
+
+    def wrapper(ctx: Any, name: str, jaxpr: Any, effects: Any, *args: Any, **options: Any) -> Any:
+        if (kinds := options.get("propagated_out_mem_kinds")) and len(kinds) == len(
+            jaxpr.out_avals
+        ):
+            options["propagated_out_mem_kinds"] = (None,) * len(effects) + tuple(kinds)
+        return lower(ctx, name, jaxpr, effects, *args, **options)
+
+    set_attribute(patches, mlir, "lower_jaxpr_to_fun", wrapper)
 
 
 def _with_effect(abstract_eval: Callable[..., Any]) -> Callable[..., Any]:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from plsim.trace.launches import FRAME, NONE, SourceLine, TracedLaunch
 
-VARIABLES = ("device", "grid", "core", "block", "warpgroup", "thread", "step")
+VARIABLES = ("device", "grid", "core", "subcore", "block", "warpgroup", "thread", "step")
 
 
 class CommandError(Exception):
@@ -34,8 +34,8 @@ class _Grid(tuple[int, ...]):
 def variables_at(launch: TracedLaunch, number: int) -> dict[str, Any]:
     step = launch.step(number)
     thread = launch.threads[step.thread]
-    values = thread.device, _Grid(step.grid), thread.unit, thread.unit, thread.warpgroup
-    return dict(zip(VARIABLES, (*values, step.thread, number), strict=True))
+    place = thread.device, _Grid(step.grid), thread.unit, thread.subcore, thread.unit
+    return dict(zip(VARIABLES, (*place, thread.warpgroup, step.thread, number), strict=True))
 
 
 def compiled(expression: str, *more_names: str) -> CodeType:

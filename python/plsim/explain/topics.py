@@ -120,6 +120,7 @@ class Topic:
         """It prints what is wrong with each example, and checks the values of the right form."""
         dialects = sorted({_DIALECTS[each.chip.startswith("tpu")] for each in self.examples})
         body = "".join(example.script() for example in self.examples)
+        dialects += ["tpu_sc as plsc"] * ("plsc." in body)
         helper = _ON_TWO_DEVICES if "on_two_devices" in body else ""
         prelude = _PRELUDE.format(dialect=", ".join(dialects))
         return f'"""{self.name}: {self.title}"""\n\n{prelude}{helper}{body}'

@@ -41,10 +41,11 @@ class Step(NamedTuple):
 class Thread(NamedTuple):
     device: int
     name: str
-    unit: int  # the TPU core or GPU block
+    unit: int  # the TensorCore, SparseCore or GPU block
     warpgroup: int
     first_step: int
     last_step: int
+    subcore: int = NONE  # of a vector subcore
 
 
 class Found(NamedTuple):
