@@ -22,7 +22,8 @@ print(jaxlib.__path__[0] + '/include')")
 endif()
 
 file(GLOB bindings CONFIGURE_DEPENDS bindings/*.cpp)
-nanobind_add_module(_core NB_SUPPRESS_WARNINGS ${bindings})
+# The symbols are for profiles. A wheel is stripped as it is packed.
+nanobind_add_module(_core NOSTRIP NB_SUPPRESS_WARNINGS ${bindings})
 target_include_directories(_core SYSTEM PRIVATE ${PLSIM_XLA_INCLUDE})
 target_link_libraries(_core PRIVATE plsim_golden)
 install(TARGETS _core LIBRARY DESTINATION plsim COMPONENT extension)

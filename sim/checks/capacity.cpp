@@ -41,7 +41,8 @@ void check_capacity(Run& run) {
                             .needed = needed,
                             .allowed = fits_chip ? demand.limit : demand.capacity,
                             .largest = largest_uses(demand),
-                            .kernel = {.lines = run.program.kernel.source_lines()}};
+                            .kernel = {.lines = run.program.kernel.source_lines()},
+ .is_padded = demand.is_padded};
     });
   }
 }

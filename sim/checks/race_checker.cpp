@@ -114,7 +114,7 @@ class RaceChecker final : public Observer {
     for (const Interval range : ranges) {
       shadow.update(range, [&](Interval bytes, Shadow& past) {
         check(current, bytes, past);
-        record(now, timeline, past);
+        record(now, current, bytes, past);
       });
     }
     report_conflicts(current);
@@ -136,9 +136,12 @@ class RaceChecker final : public Observer {
     if (proof && proof->is_revocable && current.timeline.knows(*proof) &&
         Ordering::can_conflict(*past.write, current))
       note_reliance(past.write, current, bytes);
+    if (proof && proof->is_inferred) run_.tally.unspecified.insert(past.write->site.op);
     if (past == checked_) return;
     all_ordered_ = true;
-    if (past.write) compare(past.write, current, bytes);
+    if (past.write) compare(past.write, current, bytes, true);
+    if (past.overwritten && !all_ordered_ && past.write->is_repeated_by(current.access, bytes))
+      compare(past.overwritten, current, bytes);
     for (const auto& [list, kind] : {std::pair(past.reads.get(), AccessKind::kRead),
                                      std::pair(past.atomics.get(), AccessKind::kAtomic)}) {
       if (list && kind != current.access.kind) compare_all(*list, current, bytes);
@@ -168,10 +171,11 @@ class RaceChecker final : public Observer {
   }
 
   // Returns whether the two are certain to race.
-  bool compare(const PastPtr& earlier, const CurrentAccess& later, Interval bytes) {
+  bool compare(const PastPtr& earlier, const CurrentAccess& later, Interval bytes,
+               bool is_last_write = false) {
     std::optional<Gap> gap = ordering_.gap_between(*earlier, later);
     if (!gap) return false;
-    gap->has_same_bits = earlier->is_repeated_by(later.access, bytes);
+    gap->has_same_bits = is_last_write && earlier->is_repeated_by(later.access, bytes);
     all_ordered_ = false;
     bool races = false;
     const auto add = [&](Interval part) {
@@ -213,11 +217,22 @@ class RaceChecker final : public Observer {
     return summary;
   }
 
-  void record(const PastPtr& now, const Timeline& timeline, Shadow& past) {
+  static PastPtr overwritten_by(const CurrentAccess& write, Interval bytes, const Shadow& past) {
+    const Completion* completion = write.access.completion.get();
+    if (!completion || !completion->may_be_repeated ||
+        write.buffer.allocation.space == ir::MemorySpace::kVmem)
+      return nullptr;
+    if (past.reads || past.atomics) return (past.reads ? past.reads : past.atomics)->access;
+    if (!past.write || past.write->boundary) return nullptr;
+    return past.write->is_repeated_by(write.access, bytes) ? past.overwritten : past.write;
+  }
+
+  void record(const PastPtr& now, const CurrentAccess& current, Interval bytes, Shadow& past) {
     if (now->kind == AccessKind::kWrite) {
-      past = {now};
+      past = {.write = now, .overwritten = overwritten_by(current, bytes, past)};
       return;
     }
+    const Timeline& timeline = current.timeline;
     // Whatever comes after this access also comes after those of its kind that came before it.
     const auto is_superseded = [&](const PastAccess& old) {
       return !old.boundary && old.via == now->via &&

@@ -55,6 +55,8 @@ struct Sharer : Counted<Sharer> {
 struct Shadow {
   PastPtr write;
   Sharers reads, atomics;
+  // The newest access before `write` that a repeat of its bits would still race with.
+  PastPtr overwritten;
 
   bool operator==(const Shadow&) const = default;
 };

@@ -85,6 +85,7 @@ struct MemoryDemand {
   int64_t limit = 0;
   bool limit_is_stated = false;
   std::vector<Part> parts;
+  bool is_padded = true;
   bool is_strict_only = false;
 };
 

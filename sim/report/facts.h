@@ -377,6 +377,7 @@ struct MemoryExceeded {
   int64_t needed, allowed;
   std::vector<Use> largest;
   Place kernel;
+  bool is_padded = true;
 };
 
 struct BlockRevisit {

@@ -141,7 +141,7 @@ Wording word(const MemoryExceeded& excess) {
               fmt::format("the kernel needs at least {} of {}, and {} {}", size_text(excess.needed),
                           excess.memory, bound, size_text(excess.allowed)),
           .places = {{excess.kernel, "allocates it"}},
-          .notes = {fmt::format("the largest, padded to whole tiles: {}", fmt::join(uses, ", "))},
+          .notes = {fmt::format("the largest{}: {}", excess.is_padded ? ", padded to whole tiles" : "", fmt::join(uses, ", "))},
           .help = excess.bound == kChip ? "use smaller blocks or less scratch"
                                         : "use smaller blocks, or raise vmem_limit_bytes"};
 }

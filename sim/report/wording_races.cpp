@@ -142,7 +142,7 @@ Explanation explain_unawaited(const Race& race, NearMiss near_miss) {
     case NearMiss::kUnfencedPush:
       return {"only a wait for its write ends a copy out of a subcore's VMEM; wait_read frees "
               "just its source",
-              "call wait() on the copy before the second access"};
+              "call wait() before the second access, or wait_write() after wait_read()"};
     case NearMiss::kUnfencedScatter:
       return {"JAX notes that a scatter's wait covers only the read of its source, and a strict "
               "run takes it at its word",
@@ -444,7 +444,7 @@ Wording word(const DifferentOutputs& outputs) {
           .places = {{outputs.kernel, "has more than one outcome"}},
           .notes = {"the outputs returned are those of the first, " + outputs.first_schedule},
           .help =
-              "without a race, the usual causes are semaphore_read, barrier_test and atomic "
+              "without a race, the usual causes are semaphore_read, barrier_test, fetch_and_add and atomic "
               "float sums"};
 }
 

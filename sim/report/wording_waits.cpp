@@ -129,7 +129,7 @@ Wording word(const SemaphoreLeak& leak) {
 Wording word(const UnfencedPush& push) {
   return {.message = fmt::format("a subcore ends without waiting for its copy to `{}`", push.target),
           .places = {{push.start, "starts the copy"}},
-          .help = "call wait() after the last copy out of VMEM; wait_read() frees only its source"};
+          .help = "wait for the write of the last copy out of VMEM; after wait_read(), with wait_write()"};
 }
 
 Wording word(const UnawaitedByProgram& dma) {

@@ -28,7 +28,6 @@ bool is_push(SubcoreBinder& b, const ir::Operation& op) {
 
 void launch(Thread& t, Dma dma, bool is_pull) {
   Subcore& subcore = subcore_of(t);
-  dma.reach = Reach::kInBounds;
   dma.written->is_revocable = subcore.kernel.has_remote_dmas;
   dma.written->may_be_repeated = dma.kind == AccessKind::kWrite && !dma.move;
   if (is_pull && !t.run.options.strict) dma.queue = &subcore.pulls[dma.received];
@@ -39,7 +38,6 @@ void launch(Thread& t, Dma dma, bool is_pull) {
 void launch_push(Thread& t, Dma dma) {
   Subcore& subcore = subcore_of(t);
   dma.received = nullptr;
-  dma.reach = Reach::kInBounds;
   dma.written->may_be_repeated = true;
   dma.written->near_miss = NearMiss::kUnfencedPush;
   dma.move = [&subcore](const Site& site, const Payload& payload) {
@@ -93,9 +91,10 @@ class IndirectDma {
         add_rows(run, site, run.memory.borrow(site, payload.source, scratch), payload.target, add_);
       };
     }
-    if (is_strict && space == ir::MemorySpace::kMain && !is_gather_) {
-      dma.proves_arrival = false;
-      dma.written->near_miss = NearMiss::kUnfencedScatter;
+    if (space == ir::MemorySpace::kMain && !is_gather_) {
+      dma.proves_arrival = !is_strict;
+      dma.written->is_inferred = true;
+      if (is_strict) dma.written->near_miss = NearMiss::kUnfencedScatter;
     }
     launch(t, std::move(dma), is_gather_);
   }
@@ -140,20 +139,31 @@ class IndirectDma {
     const View& source = t.ref(rows_);
     Scratch scratch;
     const Vector rows = t.run.memory.borrow(t.site(), source, scratch);
-    const int64_t length = rows.count / source.axes[0].size, bytes = length * rows_.width;
+    const int64_t length = rows.count / source.axes[0].size;
     const auto index_at = [&](int64_t at) { return indices[at]; };
     for (const Positions& round : std::span(rounds).subspan(1)) {
       for (const int64_t at : round) {
         const int64_t second = positions[at];
         const int64_t first = positions[*std::ranges::lower_bound(rounds[0], indices[at], {}, index_at)];
-        const bool is_same =
-            !add_ && std::memcmp(rows.data + first * bytes, rows.data + second * bytes, bytes) == 0;
+        const bool is_same = !add_ && are_the_same(rows, first * length, second * length, length);
         t.run.findings.report({&op_, this, is_same ? this : nullptr}, [&] {
           return RowListedTwice{t.ref(table_).buffer->allocation.name, indices[at], first, second,
                                 add_ != nullptr, is_same, t.run.place(t.site())};
         });
       }
     }
+  }
+
+  bool are_the_same(const Vector& rows, int64_t first, int64_t second, int64_t count) const {
+    const auto is_defined = [&](int64_t at) { return !*rows.tainted || rows.origins[at] == kDefined; };
+    const int width = rows_.width;
+    for (; count-- > 0; ++first, ++second) {
+      if (is_defined(first) != is_defined(second) ||
+          (is_defined(first) &&
+           std::memcmp(rows.data + first * width, rows.data + second * width, width) != 0))
+        return false;
+    }
+    return true;
   }
 
   const ir::Operation& op_;
@@ -179,7 +189,9 @@ void subcore_enqueue_dma(SubcoreBinder& b, const ir::Operation& op) {
 
 // From JAX 0.12.2, the wait for the write of a copy out of VMEM is a fence for all such copies.
 void subcore_wait_dma(SubcoreBinder& b, const ir::Operation& op) {
-  if (op.at("wait_target").as_int() == 0 || !is_push(b, op)) return tpu_wait_dma(b, op);
+  const bool awaits_write = op.at("wait_target").as_int() != 0;
+  if (!awaits_write && !op.optional(1)) throw Unsupported("wait_read() of a copy with no `src_sem`");
+  if (!awaits_write || !is_push(b, op)) return tpu_wait_dma(b, op);
   b.emit([](Thread& t) {
     Subcore& subcore = subcore_of(t);
     if (!t.await(subcore.pushes_landed, subcore.pushes_started)) return Flow::kPause;

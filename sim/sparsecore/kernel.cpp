@@ -74,11 +74,21 @@ void add_memory_demands(Program& program) {
   const auto own = tpu::largest_nest(program, ir::MemorySpace::kVmem, unpadded_bytes);
   auto shared = tpu::largest_nest(program, ir::MemorySpace::kSharedVmem, unpadded_bytes);
   std::vector<MemoryDemand>& demands = program.memory_demands;
-  demands.push_back({"a subcore's VMEM", chip.vmem_bytes, chip.vmem_bytes, false, own});
+  demands.push_back({"a subcore's VMEM", chip.vmem_bytes, chip.vmem_bytes, false, own, false});
   if (shared.empty()) return;
-  demands.push_back({"shared VMEM", pool, pool, false, shared});
+  demands.push_back({"shared VMEM", pool, pool, false, shared, false});
   for (const auto& [allocation, bytes] : own) shared.push_back({allocation, bytes * chip.subcores});
-  demands.push_back({"shared VMEM and the subcores' own", pool, pool, false, shared, true});
+  demands.push_back({"shared VMEM and the subcores' own", pool, pool, false, shared, false, true});
+}
+
+// Without the TensorCore's tiles, each row is padded to eight words.
+void pad_rows(Program& program) {
+  constexpr int64_t kTileBits = int64_t{8} * 32;
+  for (Allocation& allocation : program.allocations) {
+    ir::Shape& shape = allocation.padded_shape = allocation.type.shape;
+    if (!shape.empty())
+      shape.back() = ir::round_up(shape.back(), kTileBits / ir::bit_width(allocation.type.element));
+  }
 }
 
 void bind_body(SubcoreBinder& b, const Kernel& kernel, const Body& body) {
@@ -199,6 +209,7 @@ void compile(Program& program) {
     binder.place(body.entry = binder.label());
     bind_body(binder, *kernel, body);
   }
+  if (!binder.has_tc_tiling && program.parts.size() == 1) pad_rows(program);
   add_memory_demands(program);
   program.signature.has_doubtful_barrier =
       !kernel->bodies.empty() && program.signature.entry == Entry::kBarrier;

@@ -65,6 +65,7 @@ struct Completion : Counted<Completion> {
 
   // Of a subcore's DMA, which may write what another does if the bits are the same.
   bool may_be_repeated = false;
+  bool is_inferred = false;  // its witnesses rest on an inference, so far
   const Payload* payload = nullptr;  // until it has landed
 
   // Remote DMAs on one channel arrive in order once the earlier one's send has been awaited.

@@ -43,6 +43,8 @@ void PendingDmas::add(DmaEnd dma) {
 
 void PendingDmas::take(int64_t amount, Timeline& waiter) {
   missing_ -= amount;
+  for (; missing_ <= 0 && !inferred_.empty(); inferred_.pop_back())
+    inferred_.back()->is_inferred = false;
   for (Lane& lane : lanes_) {
     // DMAs make progress together, so while anything is missing it could be a part of any of them.
     const auto is_forced = [&](const Entry& entry) {
@@ -59,6 +61,13 @@ void PendingDmas::take(int64_t amount, Timeline& waiter) {
 void PendingDmas::complete_first(Lane& lane, Timeline& waiter) {
   Entry& entry = lane.entries.front();
   complete(entry.dma, waiter);
+  if (missing_ > 0 && entry.dma.target) {
+    entry.dma.target->is_inferred = true;
+    // Those that no access remembers need no undoing.
+    if (inferred_.size() == inferred_.capacity())
+      std::erase_if(inferred_, [](const CompletionPtr& old) { return old->use_count() == 1; });
+    inferred_.push_back(entry.dma.target);
+  }
   // The block pipeline's copies have no source to witness, and semaphores of their own.
   if (entry.dma.source && entry.dma.target) proofs_.push_back({std::move(entry), waiter.now()});
   lane.entries.pop_front();

@@ -73,6 +73,7 @@ class PendingDmas {
   void note_near_misses(Lane& lane) const;
 
   std::vector<Lane> lanes_;
+  std::vector<CompletionPtr> inferred_;  // proved only by their order
   std::vector<Proof> proofs_;  // the last few, oldest first
   int64_t missing_ = 0;        // started, and not taken
   size_t count_ = 0;

@@ -37,6 +37,9 @@ class Notebook(pytest.File):
     def collect(self) -> Iterator[Cell]:
         cells = json.loads(self.path.read_bytes())["cells"]
         sources = ["".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"]
+        if not sources:  # a tutorial whose code is all quoted
+            text = "\n".join("".join(cell["source"]) for cell in cells)
+            sources = re.findall(r"(?ms)^```python\n(.*?)^```", text)
         variables = {"__name__": "__main__"}
         for number, source in enumerate(sources, 1):
             yield Cell.from_parent(self, name=f"cell-{number}", source=source, variables=variables)

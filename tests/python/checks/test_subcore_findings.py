@@ -359,3 +359,18 @@ def test_an_array_is_used_before_a_later_launch_awaits_its_dma(bug):
         return early + target[...]
 
     return program(call, ROW)
+
+
+@twins(CHIP, "race", "nothing orders")
+def test_a_repeat_of_the_same_bits_does_not_hide_what_came_before(bug):
+    def kernel(x, out, row):
+        @only("subcore", 0)
+        def _():
+            pltpu.sync_copy(x.at[1], out)
+            pltpu.sync_copy(x.at[0], out)
+
+        if not bug:
+            plsc.subcore_barrier()
+        only("subcore", 1)(lambda: pltpu.sync_copy(x.at[0], out))  # here
+
+    return program(on_subcores(kernel, ROW, vmem(ROW), mesh=pair), TABLE)

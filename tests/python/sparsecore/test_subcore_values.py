@@ -127,6 +127,9 @@ def test_indexed_accesses_with_repeated_indices():
     "params", [REGISTERS, pltpu.CompilerParams()], ids=["registers", "layouts"]
 )
 def test_a_masked_store_compresses_and_a_masked_load_expands(params):
+    if params is not REGISTERS and jax.__version_info__ < (0, 11):
+        pytest.skip("JAX gives the mask another rank than the value")
+
     def body(x, out):
         wanted = x[0] > 6
         out[0] = out[1] = x[1]
@@ -294,10 +297,11 @@ def test_labels_say_what_is_unknown_or_inferred():
     assert labels["tpu.scan"] == labels["arith.mulf"] == "assumed"
 
 
+@pytest.mark.skipif(jax.__version_info__ < (0, 11), reason="JAX refuses the memory space")
 def test_a_subcore_copies_from_the_host():
     def call(x):
         source = jax.new_ref(
-            pltpu.with_memory_space_constraint(x, pltpu.HOST), memory_space=pltpu.HOST
+            pltpu.with_memory_space_constraint(x, pl.HOST), memory_space=pl.HOST
         )
         target = jax.new_ref(jnp.zeros(x.shape, x.dtype))
         pl.kernel(lambda: pltpu.sync_copy(source, target), mesh=scalar_mesh())()
@@ -305,3 +309,32 @@ def test_a_subcore_copies_from_the_host():
 
     host = jax.sharding.SingleDeviceSharding(jax.devices()[0], memory_kind="pinned_host")
     np.testing.assert_array_equal(run(call, jax.device_put(ramp(8, 128), host)), ramp(8, 128))
+
+
+@pytest.mark.parametrize("params", [REGISTERS, pltpu.CompilerParams()], ids=["rows", "tiles"])
+def test_a_pipeline_may_end_with_a_part_of_a_block(params):
+    def add_one(x, out):
+        pl.loop(0, 128, step=LANES)(lambda i: out.__setitem__(pl.ds(i, LANES), x[pl.ds(i, LANES)] + 1))
+
+    def kernel(x, out):
+        block = [pl.BlockSpec((128,), lambda i: (i,))]
+        pltpu.emit_pipeline(add_one, grid=(8,), in_specs=block, out_specs=block)(x, out)
+
+    x = ramp(1001)
+    np.testing.assert_array_equal(run(on_subcores(kernel, x, params=params), x), x + 1)
+
+
+@pytest.mark.parametrize(("is_early", "label"), [(True, "assumed"), (False, "exact")])
+def test_the_label_says_when_the_order_of_copies_was_relied_on(is_early, label):
+    def kernel(x, out, rows, semaphore):
+        first, second = (pltpu.async_copy(x.at[i], rows.at[i], semaphore) for i in range(2))
+        first.wait()
+        pl.when(not is_early)(second.wait)
+        rows[0] += 1
+        pl.when(is_early)(second.wait)
+        pltpu.sync_copy(rows, out)
+
+    x = ramp(2, LANES)
+    with plsim.simulate("tpu-7x") as sim:
+        jax.block_until_ready(on_subcores(kernel, x, vmem(x), DMA)(x))
+    assert sim.launches[0].fidelity.label == label
