@@ -16,5 +16,7 @@ struct MatmulOperands {
 // Takes floats of up to 32 bits and integers of up to 8. The values last until this thread's
 // next call.
 MatmulOperands widen_operands(const MatmulSpec& spec, const void* lhs, const void* rhs);
+float* widen_lhs(const MatmulSpec& spec, const void* lhs);
+float* widen_rhs(const MatmulSpec& spec, const void* rhs);
 
 }  // namespace plsim::semantics

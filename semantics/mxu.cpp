@@ -32,13 +32,6 @@ std::span<const PiecePair> pairs_of(Precision precision) {
       precision == Precision::kBf16x3 ? 3 : (precision == Precision::kFp32 ? 6 : 9));
 }
 
-struct RoundLoop {
-  template <int kVectorBytes>
-  PLSIM_INLINE static void run(FloatUnit<float> unit, float* values, int64_t count) {
-    for (int64_t i = 0; i < count; ++i) values[i] = round_to_bf16(unit.operand(values[i]));
-  }
-};
-
 using Pieces = std::array<float*, kPieceCount>;
 
 Pieces split(FloatUnit<float> unit, const float* values, int64_t count, Scratch<float>& scratch) {
@@ -61,10 +54,13 @@ Pieces split(FloatUnit<float> unit, const float* values, int64_t count, Scratch<
   return pieces;
 }
 
-MxuPass pass_at(const MatmulSpec& spec, const float* lhs, const float* rhs, int64_t begin,
+MxuPass pass_at(const MatmulSpec& spec, MxuOperand lhs, MxuOperand rhs, int64_t begin,
                 int64_t depth) {
-  return {lhs + begin, rhs + begin * spec.n, spec.m, spec.n, std::min(depth, spec.k - begin),
-          spec.k};
+  return {lhs.from(0, begin), rhs.from(begin, 0), spec.m, spec.n, std::min(depth, spec.k - begin)};
+}
+
+bool is_read_in_place(ir::ElementType type) {
+  return type == ir::ElementType::kBF16 || type == ir::ElementType::kF32;
 }
 
 }  // namespace
@@ -75,13 +71,14 @@ MatmulKernel mxu_kernel(const Chip& chip, const MatmulSpec& spec) {
   const int64_t depth = chip.numerics.mxu_depth;
   if (spec.precision == Precision::kBf16) {
     return [=](const void* lhs, const void* rhs, void* accumulator) {
-      const MatmulOperands values = widen_operands(spec, lhs, rhs);
-      run_vectorised<RoundLoop>(unit, values.lhs, spec.m * spec.k);
-      run_vectorised<RoundLoop>(unit, values.rhs, spec.k * spec.n);
-      for (int64_t begin = 0; begin < spec.k; begin += depth) {
-        add_mxu_pass(rules, pass_at(spec, values.lhs, values.rhs, begin, depth),
-                     static_cast<float*>(accumulator));
-      }
+      const MxuOperand left = is_read_in_place(spec.lhs)
+                                  ? MxuOperand{lhs, spec.k, spec.lhs == ir::ElementType::kBF16}
+                                  : MxuOperand{widen_lhs(spec, lhs), spec.k};
+      const MxuOperand right = is_read_in_place(spec.rhs) && !spec.rhs_transposed
+                                   ? MxuOperand{rhs, spec.n, spec.rhs == ir::ElementType::kBF16}
+                                   : MxuOperand{widen_rhs(spec, rhs), spec.n};
+      for (int64_t begin = 0; begin < spec.k; begin += depth)
+        add_mxu_pass(rules, pass_at(spec, left, right, begin, depth), static_cast<float*>(accumulator));
     };
   }
   return [=](const void* lhs, const void* rhs, void* accumulator) {
@@ -95,7 +92,7 @@ MatmulKernel mxu_kernel(const Chip& chip, const MatmulSpec& spec) {
     for (int64_t begin = 0; begin < spec.k; begin += depth) {
       std::fill_n(sums, outputs, 0);
       for (const PiecePair pair : pairs_of(spec.precision)) {
-        add_mxu_pass(rules, pass_at(spec, left[pair.lhs], right[pair.rhs], begin, depth), sums);
+        add_mxu_pass(rules, pass_at(spec, {left[pair.lhs], spec.k}, {right[pair.rhs], spec.n}, begin, depth), sums);
       }
       for (int64_t i = 0; i < outputs; ++i) {
         totals[i] = unit.result(unit.operand(totals[i]) + sums[i]);

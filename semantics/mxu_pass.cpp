@@ -11,6 +11,8 @@ namespace plsim::semantics {
 namespace {
 
 constexpr int64_t kHalf = 128;
+// Between the packed rows of lhs. A power of two would put them in the same sets of the cache.
+constexpr int64_t kLhsStride = 2 * kHalf + kMxuGroup;
 
 // Where each group starts, in the order in which the groups are added.
 struct GroupOrder {
@@ -25,17 +27,38 @@ struct GroupOrder {
   }
 };
 
-// Copies `count` values as doubles, and pads them with zeros to `kWidth`.
-template <int64_t kWidth>
-PLSIM_INLINE inline void pack(const float* __restrict values, int64_t count,
-                              double* __restrict packed) {
-  if (count < kWidth) {
-    std::fill_n(packed, kWidth, 0);
-    std::copy_n(values, std::max<int64_t>(count, 0), packed);
-    return;
+// Gives rows of an operand as the doubles that the MXU multiplies.
+class Packer {
+ public:
+  explicit Packer(FloatUnit<float> unit) : unit_(unit) {}
+
+  // Pads them with zeros to `width`.
+  PLSIM_INLINE void pack(MxuOperand from, int64_t count, int64_t width, double* __restrict packed) {
+    const auto convert = [&](const auto* __restrict elements, auto widen) PLSIM_INLINE {
+      uint32_t largest = largest_;
+      for (int64_t i = 0; i < count; ++i) {
+        const float value = widen(elements[i]);
+        largest = std::max(largest, bits_of(value) & ~kF32Sign);
+        packed[i] = value;
+      }
+      largest_ = largest;
+    };
+    if (from.is_bf16) {
+      convert(static_cast<const uint16_t*>(from.elements),
+              [&](uint32_t half) PLSIM_INLINE { return unit_.operand(from_bits(half << 16)); });
+    } else {
+      convert(static_cast<const float*>(from.elements),
+              [&](float x) PLSIM_INLINE { return round_to_bf16(unit_.operand(x)); });
+    }
+    std::fill(packed + count, packed + width, 0);
   }
-  for (int64_t i = 0; i < kWidth; ++i) packed[i] = values[i];
-}
+
+  bool is_all_finite() const { return largest_ < kF32Infinity; }
+
+ private:
+  FloatUnit<float> unit_;
+  uint32_t largest_ = 0;
+};
 
 // A tile of outputs that stays in registers for a whole pass.
 template <int kVectorBytes, int64_t kTileRows>
@@ -47,24 +70,27 @@ struct Tile {
   using Words = typename VectorOf<uint64_t, kVectorBytes>::Type;
   using Floats = typename VectorOf<float, kVectorBytes / 2>::Type;
 
-  // lhs is [groups, kTileRows, kMxuGroup] and rhs is [groups, kMxuGroup, kColumns].
-  PLSIM_INLINE static void multiply(const double* lhs, const double* rhs, int64_t groups,
+  // lhs is [kTileRows, kLhsStride] and rhs is [depth, kColumns].
+  template <bool kIsFinite>
+  PLSIM_INLINE static void multiply(const double* lhs, const double* rhs, const GroupOrder& order,
                                     float (&out)[kTileRows][kColumns]) {
     Doubles sums[kTileRows][kVectors] = {};
-    const auto* columns = reinterpret_cast<const Doubles*>(rhs);
-    for (int64_t group = 0; group < groups; ++group, lhs += kTileRows * kMxuGroup) {
+    for (int64_t group = 0; group < order.count; ++group) {
+      const double* rows = lhs + order.starts[group];
+      const auto* columns = reinterpret_cast<const Doubles*>(rhs) + order.starts[group] * kVectors;
 #pragma GCC unroll 1
       for (int64_t k = 0; k < kMxuGroup; ++k, columns += kVectors) {
-#pragma GCC unroll 16
+#pragma GCC unroll 24
         for (int64_t i = 0; i < kTileRows * kVectors; ++i) {
           sums[i / kVectors][i % kVectors] +=
-              lhs[i / kVectors * kMxuGroup + k] * columns[i % kVectors];
+              rows[i / kVectors * kLhsStride + k] * columns[i % kVectors];
         }
       }
-#pragma GCC unroll 16
-      for (int64_t i = 0; i < kTileRows * kVectors; ++i) round(sums[i / kVectors][i % kVectors]);
+#pragma GCC unroll 24
+      for (int64_t i = 0; i < kTileRows * kVectors; ++i)
+        round<kIsFinite>(sums[i / kVectors][i % kVectors]);
     }
-#pragma GCC unroll 16
+#pragma GCC unroll 24
     for (int64_t i = 0; i < kTileRows * kVectors; ++i) {
       const Floats rounded = __builtin_convertvector(sums[i / kVectors][i % kVectors], Floats);
       __builtin_memcpy(&out[i / kVectors][i % kVectors * kLanes], &rounded, sizeof rounded);
@@ -73,31 +99,36 @@ struct Tile {
 
   PLSIM_INLINE static void add_to(float* __restrict sums, int64_t stride, int64_t rows,
                                   int64_t width, FloatUnit<float> unit, const double* lhs,
-                                  const double* rhs, int64_t groups) {
+                                  const double* rhs, const GroupOrder& order, bool is_finite) {
     alignas(64) float out[kTileRows][kColumns];
-    multiply(lhs, rhs, groups, out);
-    for (int64_t row = 0; row < std::min(kTileRows, rows); ++row, sums += stride) {
-      for (int64_t i = 0; i < width; ++i)
-        sums[i] = unit.result(unit.operand(sums[i]) + unit.operand(out[row][i]));
-    }
+    is_finite ? multiply<true>(lhs, rhs, order, out) : multiply<false>(lhs, rhs, order, out);
+    const auto add = [&](int64_t row, int64_t count) PLSIM_INLINE {
+      float* __restrict to = sums + row * stride;
+      for (int64_t i = 0; i < count; ++i)
+        to[i] = unit.result(unit.operand(to[i]) + unit.operand(out[row][i]));
+    };
+    for (int64_t row = 0; row < std::min(kTileRows, rows); ++row)
+      width == kColumns ? add(row, kColumns) : add(row, width);
   }
 
  private:
   // To the 24 bits of f32, ties to even. Converting there and back would take longer.
+  template <bool kIsFinite>
   PLSIM_INLINE static void round(Doubles& sum) {
-    constexpr uint64_t kDropped = (1U << 29) - 1;
-    const auto bits = reinterpret_cast<Words>(sum);
-    sum = reinterpret_cast<Doubles>((bits + kDropped / 2 + (bits >> 29 & 1)) & ~kDropped);
+    if constexpr (kIsFinite) {
+      // The inner difference has no room for the last 29 bits of `sum`. In a tie the first product
+      // ends in a zero, so the even neighbour wins; an infinity would give NaN.
+      sum = sum * 0x1p29 - (sum * 0x1p29 - sum);
+    } else {
+      constexpr uint64_t kDropped = (1U << 29) - 1;
+      const auto bits = reinterpret_cast<Words>(sum);
+      sum = reinterpret_cast<Doubles>((bits + kDropped / 2 + (bits >> 29 & 1)) & ~kDropped);
+    }
   }
 };
 
 constexpr int64_t kMostColumns = 32;
 constexpr int64_t kShortTile = 4, kTallTile = 6;
-
-// With narrow vectors, only a tall tile has enough sums to hide the latency of a multiply-add.
-constexpr int64_t tile_rows(int vector_bytes, int64_t rows_left) {
-  return vector_bytes < 64 && rows_left > 2 * kShortTile ? kTallTile : kShortTile;
-}
 
 struct PassLoop {
   template <int kVectorBytes>
@@ -105,34 +136,28 @@ struct PassLoop {
                                double* lhs, double* rhs, float* __restrict sums) {
     constexpr int64_t kColumns = Tile<kVectorBytes, kShortTile>::kColumns;
     static_assert(kColumns <= kMostColumns);
-    const int64_t groups = order->count;
-
-    double* packed = lhs;
-    for (int64_t top = 0, rows = 0; top < pass.m; top += rows) {
-      rows = tile_rows(kVectorBytes, pass.m - top);
-      for (int64_t group = 0; group < groups; ++group) {
-        const int64_t start = order->starts[group];
-        for (int64_t i = 0; i < rows; ++i, packed += kMxuGroup) {
-          const int64_t row = std::min(top + i, pass.m - 1);
-          pack<kMxuGroup>(pass.lhs + row * pass.lhs_stride + start, pass.depth - start, packed);
-        }
-      }
+    const int64_t depth = order->count * kMxuGroup;
+    Packer packer(unit);
+    for (int64_t row = 0; row < pass.m + kShortTile - 1; ++row) {
+      packer.pack(pass.lhs.from(std::min(row, pass.m - 1), 0), pass.depth, depth,
+                  lhs + row * kLhsStride);
     }
-
     for (int64_t left = 0; left < pass.n; left += kColumns) {
       const int64_t width = std::min(kColumns, pass.n - left);
-      for (int64_t i = 0; i < groups * kMxuGroup; ++i) {
-        const int64_t k = order->starts[i / kMxuGroup] + i % kMxuGroup;
-        const bool inside = k < pass.depth;
-        pack<kColumns>(pass.rhs + (inside ? k * pass.n + left : 0), inside ? width : 0,
-                       rhs + i * kColumns);
+      for (int64_t k = 0; k < pass.depth; ++k) {
+        const auto pack = [&](int64_t count) PLSIM_INLINE {
+          packer.pack(pass.rhs.from(k, left), count, kColumns, rhs + k * kColumns);
+        };
+        width == kColumns ? pack(kColumns) : pack(width);
       }
+      std::fill(rhs + pass.depth * kColumns, rhs + depth * kColumns, 0);
       for (int64_t top = 0, rows = 0; top < pass.m; top += rows) {
         const auto add = [&](auto tile) PLSIM_INLINE {
           tile.add_to(sums + top * pass.n + left, pass.n, pass.m - top, width, unit,
-                      lhs + top * groups * kMxuGroup, rhs, groups);
+                      lhs + top * kLhsStride, rhs, *order, packer.is_all_finite());
         };
-        rows = tile_rows(kVectorBytes, pass.m - top);
+        // With narrow vectors, only a tall tile hides the latency of a multiply-add.
+        rows = pass.m - top > 2 * kShortTile ? kTallTile : kShortTile;
         rows == kTallTile ? add(Tile<kVectorBytes, kTallTile>())
                           : add(Tile<kVectorBytes, kShortTile>());
       }
@@ -143,12 +168,12 @@ struct PassLoop {
 }  // namespace
 
 void add_mxu_pass(const FloatRules& rules, const MxuPass& pass, float* sums) {
+  if (pass.m == 0) return;
   const GroupOrder order(pass.depth);
-  const int64_t depth = order.count * kMxuGroup;
   thread_local Scratch<double> lhs, rhs;
   run_vectorised<PassLoop>(FloatUnit<float>(rules), pass, &order,
-                           lhs.take((pass.m + kShortTile) * depth), rhs.take(depth * kMostColumns),
-                           sums);
+                           lhs.take((pass.m + kShortTile) * kLhsStride),
+                           rhs.take(order.count * kMxuGroup * kMostColumns), sums);
 }
 
 }  // namespace plsim::semantics

@@ -9,11 +9,23 @@ namespace plsim::semantics {
 // The MXU adds this many products to its running sum before it rounds.
 inline constexpr int64_t kMxuGroup = 8;
 
-// One pass through the MXU, over operands that hold bf16 values.
+// A matrix of f32, which the MXU rounds to bf16, or of bf16.
+struct MxuOperand {
+  const void* elements;
+  int64_t stride;  // between rows, in elements
+  bool is_bf16 = false;
+
+  MxuOperand from(int64_t row, int64_t column) const {
+    return {static_cast<const char*>(elements) + (row * stride + column) * (is_bf16 ? 2 : 4), stride,
+            is_bf16};
+  }
+};
+
+// One pass through the MXU.
 struct MxuPass {
-  const float* lhs;  // [m, depth], with rows `lhs_stride` apart
-  const float* rhs;  // [depth, n]
-  int64_t m, n, depth, lhs_stride;
+  MxuOperand lhs;  // [m, depth]
+  MxuOperand rhs;  // [depth, n]
+  int64_t m, n, depth;
 };
 
 // sums[m, n] += the pass. Each of its outputs starts at zero, takes a group of products at a time

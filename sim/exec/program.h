@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <deque>
 #include <functional>
 #include <memory>
@@ -125,6 +126,8 @@ struct Program : std::enable_shared_from_this<Program> {
   uint32_t hash = 0;  // of the ops, without their source lines
   Signature signature;
   bool uses_device_state = false;  // semaphores that outlive the launch
+  int64_t most_shares = 1;         // see share.h
+  mutable std::atomic<bool> has_dependent_steps = false;  // or else sharing has failed otherwise
   bool starts_early = false;       // while the launch before it may be running
   std::deque<Allocation> allocations;
   std::vector<Allocation*> arrays;  // inputs, then outputs; an aliased pair is one allocation

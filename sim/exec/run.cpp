@@ -26,6 +26,11 @@ void Run::follow(Follower& observer, const Instruction* instructions) {
 }
 
 void Run::execute() {
+  execute_threads();
+  leave_devices(*this);
+}
+
+void Run::execute_threads() {
   for (const Part& part : program.parts) engines.push_back(part.make_engine(*this));
   if (devices[0].legacy().is_in_program()) {
     if (devices.size() > 1) observers_.push_back(&horizons);
@@ -34,14 +39,16 @@ void Run::execute() {
   enter_devices(*this);
   actors.run_to_end();
   for (const auto& engine : engines) engine->finish();
-  leave_devices(*this);
 }
 
 void Run::look_up() const {
   constexpr size_t kMaxPrinted = size_t{256} << 20;
   if (tally.printed.size() > kMaxPrinted) throw Unsupported("the launch prints more than 256 MiB");
-  control_.ops = tally.counters.ops;
-  control_.grid_steps = tally.counters.grid_steps;
+  if (share && (share->all.has_failed || findings.size() > 0)) throw Halt();
+  if (share && share->index > 0) return;
+  const int shares = share ? share->all.count : 1;
+  control_.ops = tally.counters.ops * shares;
+  control_.grid_steps = tally.counters.grid_steps * shares;
 }
 
 Entry Run::entry() const {

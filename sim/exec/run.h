@@ -11,6 +11,7 @@
 #include "sim/exec/lasting_semaphores.h"
 #include "sim/exec/memory_system.h"
 #include "sim/exec/options.h"
+#include "sim/exec/share.h"
 #include "sim/report/findings.h"
 #include "sim/report/launch_record.h"
 
@@ -50,6 +51,8 @@ class Run {
 
   // Throws Halt if the launch cannot end.
   void execute();
+  // All of that but judging and handing on what the devices are left with.
+  void execute_threads();
 
   template <class Event, class... Arguments>
   void notify(Event event, const Arguments&... arguments) {
@@ -76,6 +79,7 @@ class Run {
   const Options& options;
   Findings& findings;
   Follower* follower = nullptr;
+  Share* share = nullptr;
   const Instruction* code = program.code.data();
   Tally tally;
   std::vector<Device> devices;

@@ -82,6 +82,7 @@ void hand_on(Run& run, const Buffer& output, const Legacy& legacy, ArrayPast& pa
 
 void report_undefined_decision(Run& run, const Site& site, Origin origin,
                                std::string_view decides) {
+  if (run.share) throw Halt();
   if (!run.options.check) return;
   const Origins::Source* source = run.memory.origins.find(origin);
   run.findings.report({site.op, nullptr, source ? source->allocation : nullptr}, [&] {

@@ -6,6 +6,7 @@
 
 #include "sim/checks/checkers.h"
 #include "sim/float_mode.h"
+#include "sim/launch/shares.h"
 #include "sim/launch/traffic.h"
 #include "sim/schedule/explorer.h"
 
@@ -70,6 +71,7 @@ class Launch {
     if (asked && asked->kernel == identity_.kernel && asked->launch == identity_.launch)
       return replay(*asked);
     if (options_.schedules == Options::kAllSchedules) return explore();
+    if (options_.schedules == 1 && calls_.size() == 1 && run_in_shares()) return;
     for (int64_t i = 0; i < options_.schedules && goes_on(); ++i) {
       Schedule schedule{.policy = i == 0 ? options_.policy : kRotation[i % std::size(kRotation)],
                         .seed = i == 0 ? options_.seed : mix(options_.seed, i) % 1'000'000};
@@ -81,6 +83,26 @@ class Launch {
 
  private:
   bool goes_on() const { return !findings_.has_error() && !options_.control->cancelled; }
+
+  bool run_in_shares() {
+    const int shares = SharedRun::shares_for(program_);
+    if (shares < 2) return false;
+    SharedRun shared(program_, options_, calls_[0], states_before_[0], shares);
+    Run* run = shared.execute();
+    if (!run) return false;
+    first_outputs_.emplace_back(program_, run->devices[0], calls_[0]);
+    states_[0] = run->devices[0].state;
+    keep_tally(*run);
+    record_.schedules = 1;
+    return true;
+  }
+
+  void keep_tally(Run& run) {
+    record_.leaves_undefined = run.tally.leaves_undefined;
+    record_.counters = run.tally.counters;
+    record_.fidelity = fidelity_of(run);
+    record_.printed = std::move(run.tally.printed);
+  }
 
   void replay(const Schedule& schedule) {
     try {
@@ -161,10 +183,7 @@ class Launch {
     finish();
     if (is_first) {
       states_ = states;
-      record_.leaves_undefined = run.tally.leaves_undefined;
-      record_.counters = run.tally.counters;
-      record_.fidelity = fidelity_of(run);
-      record_.printed = std::move(run.tally.printed);
+      keep_tally(run);
     }
     for (size_t i = 0; i < later_outputs.size() && goes_on(); ++i)
       compare(run, first_outputs_[i], later_outputs[i]);

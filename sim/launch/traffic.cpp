@@ -1,9 +1,7 @@
 #include "sim/launch/traffic.h"
 
 namespace plsim::sim {
-namespace {
 
-// What is masked off or out of bounds does not count, and narrow elements are packed.
 int64_t bytes_touched(const Footprint& footprint) {
   const int element_bits = ir::bit_width(footprint.element);
   int64_t bits = 0;
@@ -12,6 +10,8 @@ int64_t bytes_touched(const Footprint& footprint) {
         stripe.count * (stripe.bits != 0 ? stripe.bits : std::min(8 * stripe.width, element_bits));
   return (bits + 7) / 8;
 }
+
+namespace {
 
 class TrafficCounter final : public Observer {
  public:

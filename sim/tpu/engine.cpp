@@ -31,6 +31,12 @@ Core::Core(Run& run, const Agent& agent, const Kernel& kernel, const ir::Shape& 
       end(grid),
       windows(kernel.windows.size()) {}
 
+void Core::keep_to(size_t dimension, int64_t part, int64_t parts) {
+  const auto start_of = [&](int64_t index) { return (grid[dimension] * index + parts - 1) / parts; };
+  begin[dimension] = std::max(begin[dimension], start_of(part));
+  end[dimension] = std::min(end[dimension], start_of(part + 1));
+}
+
 void Core::advance_grid() {
   current = next;
   has_current = has_next;
@@ -135,13 +141,16 @@ void TpuEngine::start_cores(int device) {
   for (int unit = 0; unit < count; ++unit) {
     Core& core = *cores_.emplace_back(std::make_unique<Core>(
         run_, Agent{.device = device, .unit = unit, .part = part_}, kernel_, grid));
-    if (split) {
-      const int64_t share = (unit + static_cast<int64_t>(first)) % count;
-      core.begin[*split] = (grid[*split] * share + count - 1) / count;
-      core.end[*split] = (grid[*split] * (share + 1) + count - 1) / count;
+    if (split) core.keep_to(*split, (unit + static_cast<int64_t>(first)) % count, count);
+    const auto outermost = std::ranges::find_if(grid, [](int64_t size) { return size > 1; });
+    if (const Share* share = run_.share) {
+      if (outermost == grid.end()) throw Halt();
+      core.keep_to(outermost - grid.begin(), share->index, share->all.count);
     }
     core.next = core.begin;
-    core.has_next = ir::element_count(grid) > 0;
+    core.has_next = std::ranges::equal(core.begin, core.end, std::less());
+    if (run_.share && !core.has_next) continue;
+    if (run_.share) run_.share->seams.push_back({.core = unit, .ops = kernel_.pipeline_ops});
     core.start();
   }
 }

@@ -19,6 +19,9 @@ struct WindowState {
   size_t slot = 0;     // the buffer that the current step uses
   bool is_new = true;  // the current step is the first on this block
   bool in_flight[2] = {false, false};
+  Share::Seam* seam = nullptr;
+  // The core's own, which it looks up once.
+  Buffer *array = nullptr, *semaphores = nullptr, *buffers[2] = {};
 };
 
 // A TensorCore, which walks a box of the grid in row-major order.
@@ -26,6 +29,8 @@ class Core final : public TpuThread {
  public:
   Core(Run& run, const Agent& agent, const Kernel& kernel, const ir::Shape& grid);
 
+  // Narrows its box to one of the equal parts of a dimension.
+  void keep_to(size_t dimension, int64_t part, int64_t parts);
   // Moves `next` on, and `current` to where that was.
   void advance_grid();
   TpuEngine& engine() const;

@@ -8,6 +8,7 @@
 #include "sim/tpu/ops.h"
 #include "sim/tpu/pipeline.h"
 #include "sim/tpu/refusals.h"
+#include "sim/tpu/sharing.h"
 
 namespace plsim::sim::tpu {
 namespace {
@@ -200,9 +201,10 @@ Kernel::Kernel(Program& program) {
 
 void compile(Program& program) {
   CoreBinder binder(program);
-  const auto kernel = std::make_shared<const Kernel>(program);
+  const auto kernel = std::make_shared<Kernel>(program);
   binder.barrier = kernel->barrier;
-  bind_pipeline(binder, *kernel, binder.scopes);
+  kernel->pipeline_ops = bind_pipeline(binder, *kernel, binder.scopes);
+  program.most_shares = most_shares(program, *kernel, binder.liveness());
   program.memory_demands = memory_demands(program);
   find_refusals(program, *kernel, binder.liveness());
   binder.part().make_engine = [kernel, part = binder.part_index](Run& run) {

@@ -45,6 +45,7 @@ struct Kernel {
   const Allocation* barrier = nullptr;
   bool uses_barrier = false;
   int64_t collective_id = 0;
+  int64_t pipeline_ops = 0;  // that a core runs besides those of its steps
 };
 
 Allocation& allocate_barrier(Program& program);

@@ -58,10 +58,16 @@ class Port {
   void prefetch() {
     if (!core_.has_next || !changes()) return;
     fetch(state_.next_index, core_.has_current ? other_slot() : state_.slot);
+    if (core_.run.share) note_seam();
   }
 
   void open_output() {
     if (!state_.is_new) return;
+    if (Share* share = core_.run.share) {
+      uint64_t block = window_.array->index;
+      for (const int64_t index : state_.index) block = mix(block, index);
+      if (!share->all.claim(block, share->index)) throw Halt();
+    }
     if (!window_.may_revisit && visits()) visits()->open(core_.site(), array(), state_.index);
     if (window_.is_fetched) return fetch(state_.index, state_.slot);
     buffer(state_.slot).forget(kNotFetched);
@@ -98,11 +104,12 @@ class Port {
   BlockVisits* visits() const { return core_.engine().visits; }
   bool changes() const { return !core_.has_current || state_.index != state_.next_index; }
   size_t other_slot() const { return (state_.slot + 1) % window_.buffers.size(); }
-  Buffer& own(const Allocation& allocation) {
-    return core_.run.buffers.at(allocation, core_.agent);
+  Buffer& own(Buffer*& known, const Allocation& allocation) {
+    if (!known) known = &core_.run.buffers.at(allocation, core_.agent);
+    return *known;
   }
-  Buffer& array() { return own(*window_.array); }
-  Buffer& buffer(size_t slot) { return own(*window_.buffers[slot]); }
+  Buffer& array() { return own(state_.array, *window_.array); }
+  Buffer& buffer(size_t slot) { return own(state_.buffers[slot], *window_.buffers[slot]); }
 
   int64_t first_element(const ir::Shape& index, size_t d) const {
     return window_.pad_low.empty() ? advance(0, index[d], window_.block[d])
@@ -116,6 +123,15 @@ class Port {
     View view(array());
     view.slice({ranges, index.size()}, nullptr);
     return view;
+  }
+
+  void note_seam() {
+    const ir::Shape& index = state_.next_index;
+    if (!state_.seam) {
+      state_.seam = &core_.run.share->seams.emplace_back(
+          Share::Seam{core_.agent.unit, &window_, 0, block(index), View(buffer(0)), index});
+    }
+    state_.seam->last_block = index;
   }
 
   // A block may hang over the array's edge, but must start inside it.
@@ -145,7 +161,7 @@ class Port {
     const CompletionPtr done = new Completion;
     run.memory.announce(core_, from, AccessKind::kRead, via, Reach::kAnywhere, done);
     run.memory.announce(core_, to, AccessKind::kWrite, via, Reach::kAnywhere, done, digest);
-    Semaphore& semaphore = own(*window_.semaphores).semaphores[slot];
+    Semaphore& semaphore = own(state_.semaphores, *window_.semaphores).semaphores[slot];
     semaphore.expect({.amount = 1, .target = done});
     state_.in_flight[slot] = true;
     run.actors.start_transfer(core_, [from, to, &run, &semaphore] {
@@ -157,7 +173,7 @@ class Port {
 
   Flow await(size_t slot) {
     if (!state_.in_flight[slot]) return Flow::kNext;
-    const Flow flow = wait(core_, own(*window_.semaphores).semaphores[slot], 1);
+    const Flow flow = wait(core_, own(state_.semaphores, *window_.semaphores).semaphores[slot], 1);
     state_.in_flight[slot] = flow == Flow::kPause;
     return flow;
   }
@@ -175,7 +191,8 @@ class PipelineBinder {
       arguments_.push_back(b_.temporary(argument->type));
   }
 
-  void bind(Scopes& scopes) {
+  int64_t bind(Scopes& scopes) {
+    const auto emitted = [&] { return std::ssize(b_.program().code); };
     const Label top = b_.label();
     const Label mapped = b_.label();
     const Label stepped = b_.label();
@@ -186,15 +203,19 @@ class PipelineBinder {
       return !w.is_output && w.buffers.size() == 2;
     };
 
+    int64_t own_ops = -emitted();
     emit_fixed_parameters();
     b_.emit([done](Thread& t) { return core(t).has_next ? Flow::kNext : t.jump(done); });
     b_.place(top);
     b_.emit([mapped](Thread& t) { return core(t).has_next ? Flow::kNext : t.jump(mapped); });
+    own_ops += emitted();
     emit_index_maps();
+    own_ops -= emitted();
     b_.place(mapped);
     for_windows(double_buffered, &Port::prefetch);
     b_.emit([stepped](Thread& t) { return core(t).has_current ? Flow::kNext : t.jump(stepped); });
 
+    own_ops += emitted();
     emit_step_parameters();
     for_windows(is_output, &Port::open_output);
     for_windows([](const Window& w) { return w.is_fetched; }, &Port::await_current);
@@ -203,6 +224,7 @@ class PipelineBinder {
     for_windows(is_output, &Port::write_back);
     for_windows(is_output, &Port::await_other);
 
+    own_ops -= emitted();
     b_.place(stepped);
     for_windows([&](const Window& w) { return is_input(w) && !double_buffered(w); },
                 &Port::prefetch);
@@ -214,8 +236,10 @@ class PipelineBinder {
       return core(t).has_current ? t.jump(top) : Flow::kNext;
     });
     for_windows(is_output, &Port::await_current);
+    own_ops += emitted();
     b_.place(done);
     b_.emit([](Thread&) { return Flow::kDone; });
+    return own_ops;
   }
 
  private:
@@ -280,8 +304,8 @@ class PipelineBinder {
 
 }  // namespace
 
-void bind_pipeline(Binder& binder, const Kernel& kernel, Scopes& scopes) {
-  PipelineBinder(binder, kernel).bind(scopes);
+int64_t bind_pipeline(Binder& binder, const Kernel& kernel, Scopes& scopes) {
+  return PipelineBinder(binder, kernel).bind(scopes);
 }
 
 }  // namespace plsim::sim::tpu

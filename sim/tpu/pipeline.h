@@ -12,6 +12,8 @@ namespace plsim::sim::tpu {
 //   run the body
 //   start writing back each output whose block changes
 //   wait for the previous step's write-backs
-void bind_pipeline(Binder& binder, const Kernel& kernel, Scopes& scopes);
+//
+// Returns how many ops a core runs besides those of its steps.
+int64_t bind_pipeline(Binder& binder, const Kernel& kernel, Scopes& scopes);
 
 }  // namespace plsim::sim::tpu

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.experimental import pallas as pl
+from jax.experimental.pallas import mosaic_gpu as plgpu
 from jax.experimental.pallas import tpu as pltpu
 
 from tools.workloads import Call
@@ -57,6 +58,38 @@ def split_copies(count: int) -> Call:
         finish, _TYPE, in_specs=specs, out_specs=_HBM, input_output_aliases={1: 0}
     )
     return _repeated(lambda x: second(*first(x)), count)
+
+
+def gpu_pollers(blocks: int) -> Call:
+    """Each block spins until all before it have signalled."""
+
+    def kernel(x: Any, out: Any) -> None:
+        turn, me = pl.get_global(plgpu.SemaphoreType.REGULAR), lax.axis_index("block")
+        lax.while_loop(lambda seen: seen < me, lambda _: pl.semaphore_read(turn), jnp.int32(0))
+        out[me] = x[0]
+        pl.semaphore_signal(turn)
+
+    out = jax.ShapeDtypeStruct((blocks, 128), np.float32)
+    return Call(plgpu.kernel(kernel, out_type=out, grid=(blocks,), grid_names=("block",)), (_TILE,))
+
+
+def ring_shift(steps: int) -> Call:
+    """Each device sends its tiles to the next, one by one."""
+
+    def kernel(x: Any, out: Any, sent: Any, received: Any) -> None:
+        peer = {"x": (lax.axis_index("x") + 1) % lax.axis_size("x")}
+
+        @pl.loop(0, steps)
+        def _(i: Any) -> None:
+            copy = x.at[i], out.at[i], sent, received.at[i]
+            pltpu.async_remote_copy(*copy, device_id=peer).wait()
+
+    x = np.zeros((steps, 8, 512), np.float32)
+    scratch = [pltpu.SemaphoreType.DMA, pltpu.SemaphoreType.DMA((steps,))]
+    call = pl.pallas_call(kernel, jax.typeof(x), in_specs=[_HBM], out_specs=_HBM, scratch_shapes=scratch)
+    mesh, split = jax.sharding.Mesh(np.array(jax.devices()), ("x",)), jax.P("x")
+    on_each = jax.shard_map(call, mesh=mesh, in_specs=split, out_specs=split, check_vma=False)
+    return Call(on_each, (jax.device_put(np.tile(x, (mesh.size, 1, 1)), jax.NamedSharding(mesh, split)),))
 
 
 def page_writes(pages: int, bits: int) -> Call:

@@ -1,4 +1,4 @@
-"""Measures one workload under one runner, in a process of its own, and prints a line of JSON."""
+"""Runs one workload under one runner, and times it again for each line that it reads."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import ctypes
 import functools
 import gc
 import json
+import statistics
 import sys
 import time
 from collections.abc import Callable
@@ -22,7 +23,9 @@ import plsim
 from tools import workloads
 from tools.benchmark import long_runs
 
-_REPEAT_FOR_SECONDS = 3.0
+_TURN_SECONDS = 0.08
+# Until the threads of whoever had the last turn have stopped spinning.
+_SETTLING_SECONDS = 0.03
 
 
 def _build(name: str) -> workloads.Call:
@@ -50,8 +53,6 @@ def _setting(runner: str, chip: str) -> contextlib.AbstractContextManager[Any]:
     match runner:
         case "races":
             return _interpreter(pltpu.InterpretParams(detect_races=True))
-        case "no-races":
-            return _interpreter(pltpu.InterpretParams())
         case "interpret":
             return _interpreter(True)
         case "schedules":
@@ -84,7 +85,15 @@ def _megabytes(field: str) -> float:
     return int(status.partition(f"{field}:")[2].split()[0]) / 1024
 
 
-def _measure(name: str, runner: str) -> dict[str, float]:
+def _turn(run: Callable[[], Any]) -> float:
+    repeats = [_seconds(run)]
+    while sum(repeats) < _TURN_SECONDS:
+        repeats.append(_seconds(run))
+    time.sleep(_SETTLING_SECONDS)
+    return statistics.median(repeats)
+
+
+def _serve(name: str, runner: str) -> None:
     with _setting(runner, workloads.chip_of(name)):
         call = _build(name)
         args = jax.block_until_ready(jax.device_put(call.args))
@@ -97,20 +106,15 @@ def _measure(name: str, runner: str) -> dict[str, float]:
         before = _megabytes("VmRSS")
         Path("/proc/self/clear_refs").write_text("5")  # resets the peak
         first = _seconds(run)
-        repeats = [_seconds(run)]
         added = _megabytes("VmHWM") - before
-        while sum(repeats) < _REPEAT_FOR_SECONDS:
-            repeats.append(_seconds(run))
         arrays = jax.tree.leaves([args, jax.eval_shape(call.function, *args)])
-    return {
-        "first": first,
-        "repeat": min(repeats),
-        "added_mb": added,
-        "arrays_mb": sum(array.size * array.dtype.itemsize for array in arrays) / 2**20,
-    }
+        size = sum(array.size * array.dtype.itemsize for array in arrays) / 2**20
+        print(json.dumps({"first": first, "added_mb": added, "arrays_mb": size}), flush=True)
+        for _ in sys.stdin:
+            print(_turn(run), flush=True)
 
 
 if __name__ == "__main__":
     workload, runner_name, devices = sys.argv[1:]
     jax.config.update("jax_num_cpu_devices", int(devices))
-    print(json.dumps(_measure(workload, runner_name)))
+    _serve(workload, runner_name)
