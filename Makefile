@@ -11,6 +11,7 @@ OLDEST_JAX := 0.10.2
 OLDEST := $(CURDIR)/$(BUILD)/oldest-jax
 SANITIZERS ?= address,undefined
 SANITIZED := build/sanitized-$(firstword $(subst $(COMMA), ,$(SANITIZERS)))
+ARM_LAYERS ?= ir semantics sim golden tools
 FUZZ_SECONDS ?= 900
 FUZZ_TARGETS := $(addprefix fuzz-,parser interpreter golden schedule)
 PYTEST = "$(BIN)/python" -m pytest --numprocesses $(JOBS) --dist worksteal $(PYTEST_ARGS)
@@ -24,8 +25,9 @@ PACKAGES := g++ (>= 4:12), cmake (>= 3.22), ninja-build, ccache, libfmt-dev, cat
 # Lets checkouts in different folders share their objects.
 export CCACHE_BASEDIR := $(CURDIR)
 
-.PHONY: build demo test test-cpp test-python test-oldest-jax sanitize lint format benchmark wheel \
-  fuzz fuzzers $(FUZZ_TARGETS) configure packages browser-packages lint-packages clean
+.PHONY: build demo test test-cpp test-python test-oldest-jax test-arm sanitize lint format \
+  benchmark wheel fuzz fuzzers $(FUZZ_TARGETS) configure packages browser-packages \
+  arm-packages lint-packages clean
 
 build: configure
 	cmake --build $(BUILD) -j $(JOBS) --target _core plsim-ir
@@ -48,6 +50,12 @@ test-python: build
 
 test-oldest-jax: build
 	PYTHONPATH="$(OLDEST)" $(PYTEST)
+
+test-arm: packages arm-packages
+	cmake -S . -B build/arm64 -G Ninja --toolchain cmake/arm64.cmake -DPLSIM_UNITY_TESTS=ON
+	cmake --build build/arm64 -j $(JOBS) --target $(addsuffix _tests,$(ARM_LAYERS))
+	for layer in $(ARM_LAYERS); do \
+	  ctest --test-dir build/arm64 -R "^$$layer$$" --no-tests=error --output-on-failure || exit; done
 
 sanitize: configure
 	cmake -S . -B $(SANITIZED) $(WITH_PYTHON) -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG=-g1 \
@@ -113,6 +121,9 @@ packages:
 
 browser-packages:
 	@tools/install-packages chromium
+
+arm-packages:
+	@tools/install-packages "g++-aarch64-linux-gnu, qemu-user"
 
 lint-packages:
 	@tools/install-packages "clang-format, clang-tidy"

@@ -166,10 +166,10 @@ Arithmetic arithmetic_of(std::string_view text) {
     if (op.code == ir::OpCode::kUnknown) return;
     const ir::Numerics numerics = ir::info(op.code).numerics;
     const auto is_float = [](const auto& value) { return ir::is_float(value->type.element); };
-    const bool only_moves = op.find("add") ? op.int_or("add", 0) == 0 : numerics == ir::Numerics::kExact;
-    if (only_moves ||
-        (std::none_of(op.operands.begin(), op.operands.end(), is_float) &&
-         std::none_of(op.results.begin(), op.results.end(), is_float))) {
+    const bool only_moves =
+        op.find("add") ? op.int_or("add", 0) == 0 : numerics == ir::Numerics::kExact;
+    if (only_moves || (std::none_of(op.operands.begin(), op.operands.end(), is_float) &&
+                       std::none_of(op.results.begin(), op.results.end(), is_float))) {
       return;
     }
     const bool is_matmul = numerics == ir::Numerics::kMatrixUnit;

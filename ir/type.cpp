@@ -7,53 +7,37 @@
 namespace plsim::ir {
 namespace {
 
-struct ElementRow {
-  std::string_view name;
-  int bits;
-};
-
 // In the order of ElementType.
-constexpr std::array<ElementRow, 20> kElements = {{
-    {"i1", 1},
-    {"i2", 2},
-    {"i4", 4},
-    {"i8", 8},
-    {"i16", 16},
-    {"i32", 32},
-    {"i64", 64},
-    {"index", 64},
-    {"f4E2M1FN", 4},
-    {"f8E4M3FN", 8},
-    {"f8E4M3B11FNUZ", 8},
-    {"f8E5M2", 8},
-    {"f8E8M0FNU", 8},
-    {"f16", 16},
-    {"bf16", 16},
-    {"f32", 32},
-    {"f64", 64},
-    {"!tpu.semaphore", 8},
-    {"!tpu.dma_semaphore", 8},
-    {"!plsim.barrier", 8},
-}};
+constexpr std::array<std::string_view, 20> kElements = {"i1",
+                                                        "i2",
+                                                        "i4",
+                                                        "i8",
+                                                        "i16",
+                                                        "i32",
+                                                        "i64",
+                                                        "index",
+                                                        "f4E2M1FN",
+                                                        "f8E4M3FN",
+                                                        "f8E4M3B11FNUZ",
+                                                        "f8E5M2",
+                                                        "f8E8M0FNU",
+                                                        "f16",
+                                                        "bf16",
+                                                        "f32",
+                                                        "f64",
+                                                        "!tpu.semaphore",
+                                                        "!tpu.dma_semaphore",
+                                                        "!plsim.barrier"};
 
 }  // namespace
 
-std::string_view name(ElementType type) { return kElements[static_cast<size_t>(type)].name; }
+std::string_view name(ElementType type) { return kElements[static_cast<size_t>(type)]; }
 
 std::optional<ElementType> element_type_named(std::string_view name) {
   for (size_t i = 0; i < kElements.size(); ++i) {
-    if (kElements[i].name == name) return static_cast<ElementType>(i);
+    if (kElements[i] == name) return static_cast<ElementType>(i);
   }
   return std::nullopt;
-}
-
-int bit_width(ElementType type) { return kElements[static_cast<size_t>(type)].bits; }
-int storage_bytes(ElementType type) { return (bit_width(type) + 7) / 8; }
-bool is_integer(ElementType type) { return type <= ElementType::kIndex; }
-bool is_float(ElementType type) { return !is_integer(type) && type <= ElementType::kF64; }
-
-bool is_semaphore(ElementType type) {
-  return type == ElementType::kSemaphore || type == ElementType::kDmaSemaphore;
 }
 
 int64_t element_count(std::span<const int64_t> shape) {

@@ -35,16 +35,29 @@ enum class ElementType : uint8_t {
 
 std::string_view name(ElementType type);
 std::optional<ElementType> element_type_named(std::string_view name);
-int bit_width(ElementType type);
+inline constexpr uint8_t kBitWidths[] = {1, 2, 4, 8,  16, 32, 64, 64, 4, 8,
+                                         8, 8, 8, 16, 16, 32, 64, 8,  8, 8};
+constexpr int bit_width(ElementType type) { return kBitWidths[static_cast<size_t>(type)]; }
 // Bytes of one element in plsim's buffers. A type below 8 bits takes the low bits of one byte,
 // and the other bits are zero.
-int storage_bytes(ElementType type);
-bool is_integer(ElementType type);
-bool is_float(ElementType type);
-bool is_semaphore(ElementType type);
+constexpr int storage_bytes(ElementType type) { return (bit_width(type) + 7) / 8; }
+constexpr bool is_integer(ElementType type) { return type <= ElementType::kIndex; }
+constexpr bool is_float(ElementType type) { return !is_integer(type) && type <= ElementType::kF64; }
+constexpr bool is_semaphore(ElementType type) {
+  return type == ElementType::kSemaphore || type == ElementType::kDmaSemaphore;
+}
 inline bool is_number(ElementType type) { return is_integer(type) || is_float(type); }
 
-enum class MemorySpace : uint8_t { kMain, kVmem, kSmem, kSemaphore, kRegisters, kOther, kTmem, kSharedVmem };
+enum class MemorySpace : uint8_t {
+  kMain,
+  kVmem,
+  kSmem,
+  kSemaphore,
+  kRegisters,
+  kOther,
+  kTmem,
+  kSharedVmem
+};
 
 using Shape = std::vector<int64_t>;
 inline constexpr int64_t kDynamic = INT64_MIN;

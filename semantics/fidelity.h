@@ -38,7 +38,7 @@ struct OpUse {
   bool is_unspecified = false;  // for the values that it has met
   bool counts_bytes = false;    // of a DMA semaphore
   bool is_on_subcore = false;
-  bool as_recorded = true;      // argmax along lanes; random bits in whole tiles, 128 wide
+  bool as_recorded = true;  // argmax along lanes; random bits in whole tiles, 128 wide
 };
 
 Fidelity fidelity(const Chip& chip, const OpUse& use);

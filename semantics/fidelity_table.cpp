@@ -140,7 +140,8 @@ std::vector<Case> cases_of(const Chip& chip, const ir::OpInfo& op) {
 }
 
 bool belongs_to(Family family, const ir::OpInfo& op) {
-  return op.home != ir::Home::kSubcore && !op.name.starts_with(family == Family::kTpu ? "plsim." : "tpu.");
+  return op.home != ir::Home::kSubcore &&
+         !op.name.starts_with(family == Family::kTpu ? "plsim." : "tpu.");
 }
 
 bool has(const Chip& chip, const OpUse& use) {
@@ -195,13 +196,17 @@ class TableWriter {
 
   void write_sparse_core() {
     const Chip& chip = *std::ranges::find_if(chips(), [](auto& c) { return c.sparse.cores > 0; });
-    text_ += "\n## SparseCore\n\nThe same on each chip that has one. Other ops on integers are exact.\n\n"
+    text_ +=
+        "\n## SparseCore\n\nThe same on each chip that has one. Other ops on integers are "
+        "exact.\n\n"
         "| op | case | label |\n|---|---|---|\n";
     const auto add = [&](std::string_view op, std::string_view description, OpUse use) {
       use.is_on_subcore = true;
       text_ += message("| {} | {} | {} |\n", op, description, cell(chip, use));
     };
     add("arithmetic, conversions, stores that add", "floats", {.code = OpCode::arith_addf});
+    add("`tpu.pack_subelements`, `tpu.unpack_subelements`", "floats",
+        {.code = OpCode::tpu_pack_subelements});
     add("`tpu.scan`, `tpu.enqueue_indirect_dma`", "float sum",
         {.code = OpCode::tpu_scan, .combiner = Combiner::kAdd});
     for (const ir::OpInfo& op : ir::op_table()) {

@@ -78,7 +78,8 @@ MatmulKernel mxu_kernel(const Chip& chip, const MatmulSpec& spec) {
                                    ? MxuOperand{rhs, spec.n, spec.rhs == ir::ElementType::kBF16}
                                    : MxuOperand{widen_rhs(spec, rhs), spec.n};
       for (int64_t begin = 0; begin < spec.k; begin += depth)
-        add_mxu_pass(rules, pass_at(spec, left, right, begin, depth), static_cast<float*>(accumulator));
+        add_mxu_pass(rules, pass_at(spec, left, right, begin, depth),
+                     static_cast<float*>(accumulator));
     };
   }
   return [=](const void* lhs, const void* rhs, void* accumulator) {
@@ -92,7 +93,9 @@ MatmulKernel mxu_kernel(const Chip& chip, const MatmulSpec& spec) {
     for (int64_t begin = 0; begin < spec.k; begin += depth) {
       std::fill_n(sums, outputs, 0);
       for (const PiecePair pair : pairs_of(spec.precision)) {
-        add_mxu_pass(rules, pass_at(spec, {left[pair.lhs], spec.k}, {right[pair.rhs], spec.n}, begin, depth), sums);
+        add_mxu_pass(
+            rules, pass_at(spec, {left[pair.lhs], spec.k}, {right[pair.rhs], spec.n}, begin, depth),
+            sums);
       }
       for (int64_t i = 0; i < outputs; ++i) {
         totals[i] = unit.result(unit.operand(totals[i]) + sums[i]);

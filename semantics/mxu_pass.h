@@ -16,8 +16,8 @@ struct MxuOperand {
   bool is_bf16 = false;
 
   MxuOperand from(int64_t row, int64_t column) const {
-    return {static_cast<const char*>(elements) + (row * stride + column) * (is_bf16 ? 2 : 4), stride,
-            is_bf16};
+    return {static_cast<const char*>(elements) + (row * stride + column) * (is_bf16 ? 2 : 4),
+            stride, is_bf16};
   }
 };
 

@@ -24,9 +24,11 @@ const char* inference_of(OpCode code) {
       return "Rows are paired as with the TensorCore's tiling; nothing shows what the other does.";
     case OpCode::tpu_enqueue_indirect_dma:
       return "It relies on an inference: that adds to one row lose nothing, that an ignored offset "
-             "may lie outside the ref, that gathers finish in order, or that a wait ends a scatter.";
+             "may lie outside the ref, that gathers finish in order, or that a wait ends a "
+             "scatter.";
     case OpCode::tpu_enqueue_dma:
-      return "Its data is used on the inference that copies into VMEM on one semaphore finish in order.";
+      return "Its data is used on the inference that copies into VMEM on one semaphore finish in "
+             "order.";
     case OpCode::tpu_vector_load_idx:
     case OpCode::tpu_vector_store_idx:
       return "The index of an inactive lane is taken to be free to lie outside the ref.";

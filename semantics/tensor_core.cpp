@@ -240,6 +240,22 @@ void copy_row(const float* from, int64_t count, float* to) {
                     : std::memcpy(to, from, count * sizeof(float));
 }
 
+// Copies a tile of outputs, with the chip's NaN for any other.
+struct RowsLoop {
+  template <int kVectorBytes>
+  PLSIM_INLINE static void run(FloatUnit<float> unit, const float* __restrict from,
+                               int64_t from_stride, float* __restrict to, int64_t to_stride,
+                               int64_t rows, int64_t columns) {
+    const auto copy = [&](int64_t count) PLSIM_INLINE {
+      for (int64_t row = 0; row < rows; ++row) {
+        for (int64_t i = 0; i < count; ++i)
+          to[row * to_stride + i] = unit.result(from[row * from_stride + i]);
+      }
+    };
+    columns == kColumns ? copy(kColumns) : copy(columns);
+  }
+};
+
 class TensorCore {
  public:
   TensorCore(const Chip& chip, const MatmulSpec& spec)
@@ -253,10 +269,12 @@ class TensorCore {
     thread_local PackedMemory left_memory, right_memory;
     thread_local Scratch<float> output_memory;
     const MatmulOperands values = widen_operands(spec_, lhs, rhs);
-    const Packed rows = left_memory.take(spec_.m * depth_);
+    Packed rows = left_memory.take(spec_.m * depth_);
     const Packed columns = right_memory.take(depth_ * kColumns);
-    float* outputs = output_memory.take(spec_.m * spec_.n);
-    widen(spec_.accumulator, accumulator, outputs, spec_.m * spec_.n);
+    const bool is_f32 = spec_.accumulator == ir::ElementType::kF32;
+    float* outputs =
+        is_f32 ? static_cast<float*>(accumulator) : output_memory.take(spec_.m * spec_.n);
+    if (!is_f32) widen(spec_.accumulator, accumulator, outputs, spec_.m * spec_.n);
     pack_rows(values.lhs, rows);
     for (int64_t left = 0; left < spec_.n; left += kColumns) {
       pack_columns(values.rhs, left, columns);
@@ -265,13 +283,13 @@ class TensorCore {
                       std::min(kColumns, spec_.n - left), outputs + top * spec_.n + left);
       }
     }
-    narrow(rules_, spec_.accumulator, outputs, accumulator, spec_.m * spec_.n);
+    if (!is_f32) narrow(rules_, spec_.accumulator, outputs, accumulator, spec_.m * spec_.n);
   }
 
  private:
-  void pack_rows(const float* lhs, Packed rows) const {
+  void pack_rows(float* lhs, Packed& rows) const {
     if (depth_ == spec_.k && !model_.splits_fp8) {
-      std::copy_n(lhs, spec_.m * depth_, rows.raw);
+      rows.raw = lhs;
     } else {
       for (int64_t position = 0; position < depth_; ++position) {
         const int64_t k = model_.product_at(position);
@@ -303,9 +321,8 @@ class TensorCore {
     float* c = memory[0];
     float* d = memory[1];
     if (columns < kColumns) std::fill_n(c, rows * kColumns, 0);
-    for (int64_t row = 0; row < rows; ++row) {
-      copy_row(outputs + row * spec_.n, columns, c + row * kColumns);
-    }
+    run_vectorised<RowsLoop>(FloatUnit<float>(rules_), outputs, spec_.n, c, kColumns, rows,
+                             columns);
     const auto block = [&](int64_t k, const float* before, float* after) {
       block_(model_, {a + k, b + k * kColumns, rows, depth_, before, after});
     };
@@ -319,9 +336,8 @@ class TensorCore {
       }
       std::swap(c, d);
     }
-    for (int64_t row = 0; row < rows; ++row) {
-      copy_row(c + row * kColumns, columns, outputs + row * spec_.n);
-    }
+    run_vectorised<RowsLoop>(FloatUnit<float>(rules_), c, kColumns, outputs, spec_.n, rows,
+                             columns);
   }
 
   FloatRules rules_;

@@ -97,7 +97,7 @@ inline constexpr Origin kPassedIn = 5;    // by an earlier launch or lax.empty, 
 inline constexpr Origin kOutOfRange = 6;  // computed from a value that was promised not to occur
 inline constexpr Origin kNoAnswer = 7;    // the indices of a try_cluster_cancel that has failed
 inline constexpr Origin kBadMetadata = 8;  // a sparse product with indices that PTX does not define
-inline constexpr Origin kInactiveLane = 9;  // which a subcore's load or scan gives no value
+inline constexpr Origin kInactiveLane = 9;   // which a subcore's load or scan gives no value
 inline constexpr Origin kUnknownOrder = 10;  // a strict run's sort of NaNs, or of both zeros
 inline constexpr Origin kFirstTraced = 11;
 

@@ -82,8 +82,9 @@ void bind_outline(nb::module_& module) {
            [](const Outline& self) {
              return list_of(self.threads, [&](const Outline::ThreadEntry& thread) {
                const semantics::Chip& chip = self.program().chip;
-               const sim::tpu::Unit unit = chip.is_tpu() ? sim::tpu::Unit::numbered(chip, thread.agent.unit)
-                                                         : sim::tpu::Unit{.core = thread.agent.unit};
+               const sim::tpu::Unit unit = chip.is_tpu()
+                                               ? sim::tpu::Unit::numbered(chip, thread.agent.unit)
+                                               : sim::tpu::Unit{.core = thread.agent.unit};
                return nb::make_tuple(thread.device, thread.name, unit.core, thread.agent.warpgroup,
                                      thread.first_step, thread.last_step,
                                      unit.kind == sim::tpu::CoreKind::kVector ? unit.subcore : -1);

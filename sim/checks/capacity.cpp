@@ -42,7 +42,7 @@ void check_capacity(Run& run) {
                             .allowed = fits_chip ? demand.limit : demand.capacity,
                             .largest = largest_uses(demand),
                             .kernel = {.lines = run.program.kernel.source_lines()},
- .is_padded = demand.is_padded};
+                            .is_padded = demand.is_padded};
     });
   }
 }

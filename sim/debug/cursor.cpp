@@ -132,7 +132,10 @@ std::vector<Cursor::Ref> Cursor::refs(int32_t thread) const {
   for (size_t serial = 0; serial < outline_.buffers.size(); ++serial) {
     const auto& [allocation, device, unit, created] = outline_.buffers[serial];
     const bool holds_data = ir::is_number(allocation->type.element);
-    if (device != owner.agent.device || (unit >= 0 && unit != paused().run().engines[allocation->part]->holder(*allocation, owner.agent.unit))) continue;
+    if (device != owner.agent.device ||
+        (unit >= 0 &&
+         unit != paused().run().engines[allocation->part]->holder(*allocation, owner.agent.unit)))
+      continue;
     if (allocation->owner == Allocation::Owner::kThread && outline_.steps[created].thread != thread)
       continue;
     const Allocation* array = array_behind(*allocation);

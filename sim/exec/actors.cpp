@@ -10,6 +10,7 @@ namespace plsim::sim {
 namespace {
 
 constexpr int64_t kEnoughIdleness = 1'000'000;
+constexpr size_t kFewPollers = 16;
 
 // The turn at which a run ends is a part of its schedule, and stored schedules end here.
 bool have_polled_for_long(const std::vector<Thread*>& pollers) {
@@ -27,6 +28,8 @@ void Actors::run_to_end() {
   while (ready_.size() > 0 || !live_.empty()) {
     run_.heartbeat();
     if (ready_.size() == 0) {
+      for (const auto& [number, sleeper] : std::exchange(sleepers_, {}))
+        pollers_.push_back(sleeper);
       halt_if_stuck();
       wake_pollers();
     }
@@ -85,6 +88,23 @@ void Actors::wake_pollers() {
   pollers_.clear();
 }
 
+// Waking all at each change would take quadratic time. The first and the last are the likeliest to
+// have their turn, and the third goes round, so that none starves. A stall wakes the rest.
+void Actors::wake_some_pollers() {
+  has_been_lazy_ = true;
+  for (Thread* poller : pollers_) sleepers_.emplace(poller->timeline.now().thread, poller);
+  pollers_.clear();
+  const auto wake = [&](auto sleeper) {
+    ready_.set(*sleeper->second, true);
+    sleepers_.erase(sleeper);
+  };
+  const auto next = sleepers_.upper_bound(last_woken_);
+  last_woken_ = (next == sleepers_.end() ? sleepers_.begin() : next)->first;
+  wake(sleepers_.find(last_woken_));
+  if (!sleepers_.empty()) wake(sleepers_.begin());
+  if (!sleepers_.empty()) wake(std::prev(sleepers_.end()));
+}
+
 void Actors::changed(Gate& gate) {
   ++version_;
   if (run_.follower) run_.follower->on_change(gate);
@@ -95,7 +115,8 @@ void Actors::changed(Gate& gate) {
     ready_.set(*it[-1], true);
   for (auto it = blocked; it != gate.waiters.end() && (*it)->ready_index >= 0; ++it)
     ready_.set(**it, false);
-  wake_pollers();
+  const bool is_crowd = pollers_.size() > kFewPollers || !sleepers_.empty();
+  is_crowd&& scheduler_.is_lazy ? wake_some_pollers() : wake_pollers();
 }
 
 size_t Actors::choose(Choice choice, size_t options) {

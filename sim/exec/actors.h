@@ -1,6 +1,7 @@
 #pragma once
 
 #include <list>
+#include <map>
 #include <unordered_set>
 
 #include "sim/exec/thread.h"
@@ -18,7 +19,7 @@ class Transfer final : public Actor {
   const Site site;
   // Those that an earlier wait seemed to prove, and that this one could have stood in for.
   std::vector<CompletionPtr> withdrawn_proofs;
-  std::list<Transfer>::iterator position;
+  std::list<Transfer, Recycling<Transfer>>::iterator position;
 
  private:
   std::function<void()> land_;
@@ -52,6 +53,7 @@ class Actors {
   // Counts the changes to gates.
   uint64_t version() const { return version_; }
   std::vector<Thread*> live_threads() const { return {live_.begin(), live_.end()}; }
+  bool has_been_lazy() const { return has_been_lazy_; }
   // Of all the scheduler's choices so far.
   uint32_t fingerprint() const { return static_cast<uint32_t>(fingerprint_); }
 
@@ -67,13 +69,18 @@ class Actors {
   void take_turn();
   void halt_if_stuck();
   void wake_pollers();
+  void wake_some_pollers();
 
   Run& run_;
   Scheduler& scheduler_;
   Ready ready_;
-  std::list<Transfer> transfers_;
+  std::list<Transfer, Recycling<Transfer>> transfers_;
   std::unordered_set<Thread*> live_;
   std::vector<Thread*> pollers_;
+  // Pollers that a change has left asleep, in the order in which they started.
+  std::map<uint32_t, Thread*> sleepers_;
+  uint32_t last_woken_ = 0;
+  bool has_been_lazy_ = false;
   std::vector<std::unique_ptr<Frame>> spare_frames_;
   Actor* last_thread_ = nullptr;
   Stall last_stall_;

@@ -58,7 +58,8 @@ Slot Binder::allocate(const ir::Type& type) {
   const size_t size = size_class(type.is_memref(), count * ir::storage_bytes(type.element));
   Slots& spare = free_[size];
   if (spare.empty()) return typed(fresh(size), type.element, count);
-  const Slot slot = spare.back();
+  Slot slot = spare.back();
+  slot.is_indirect = false;
   spare.pop_back();
   ++holders_[slot.index];
   return typed(slot, type.element, count);
@@ -75,6 +76,35 @@ Slot Binder::result(size_t index) {
   const Slot slot = temporary(op_->result_type(index));
   share(op_->results[index].get(), slot);
   return slot;
+}
+
+Slot Binder::loaded_result() {
+  constexpr int64_t kFewestBytes = 2048;
+  Slot slot = temporary(op_->result_type());
+  // Aliased arrays are two parameters, and one memory.
+  const bool has_aliases =
+      std::ranges::any_of(program_.signature.aliased_input, [](int input) { return input >= 0; });
+  slot.is_indirect = slot.count * slot.width >= kFewestBytes &&
+                     liveness_.keeps_its_memory(*op_, following_, has_aliases);
+  share(op_->results[0].get(), slot);
+  return slot;
+}
+
+Slot Binder::result_from(size_t operand) {
+  const ir::Value* value = op_->operands[operand];
+  const Slot source = slot(value);
+  const bool is_last_use = !value->is_argument && value->owner->parent == op_->parent &&
+                           holders_[source.index] == 1 && !source.is_indirect &&
+                           value->type.rank() > 0 &&
+                           std::ranges::count(op_->operands, value) == 1 &&
+                           std::ranges::count(liveness_.dying_after(*op_), value) > 0;
+  if (is_last_use) {
+    share(op_->results[0].get(), source);
+    return source;
+  }
+  const Slot target = result();
+  emit([source, target](Thread& thread) { thread.assign(target, thread, source); });
+  return target;
 }
 
 Binder::Slots Binder::results() {
@@ -112,6 +142,7 @@ void Binder::region(const ir::Region& region, const Slots& arguments,
   for (const auto& op : region.ops) {
     if (liveness_.is_dead(*op)) continue;
     op_ = op.get();
+    following_ = {&op + 1, region.ops.data() + region.ops.size()};
     const size_t outer_temporaries = temporaries_.size();
     try {
       if (ir::info(op->code).rule != ir::Rule::kTerminator) {

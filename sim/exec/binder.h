@@ -32,6 +32,10 @@ class Binder {
   std::optional<Slot> optional_operand(size_t group) const;
   Slot result(size_t index = 0);
   Slots results();
+  // The result of a load, which is indirect if its memory stays as it is for as long as it is used.
+  Slot loaded_result();
+  // The result starts as a copy of the operand, in that one's own slot if nothing else needs it.
+  Slot result_from(size_t operand);
   // A slot that is the current op's until it has been bound.
   Slot temporary(const ir::Type& type);
   // Makes `value` another name for `slot`.
@@ -76,6 +80,7 @@ class Binder {
   Program& program_;
   Liveness liveness_;
   const ir::Operation* op_;
+  std::span<const std::unique_ptr<ir::Operation>> following_;  // it, in its region
   std::unordered_map<const ir::Value*, Slot>& values_ = program_.slots;
   std::vector<int> holders_;  // by slot index
   std::map<size_t, Slots> free_;

@@ -4,6 +4,19 @@
 
 namespace plsim::sim {
 
+namespace {
+
+constexpr size_t kMostOpsLookedAt = 256;
+
+// Whether its result may share its operand's slot.
+bool renames(const ir::Operation& op) {
+  const ir::Rule rule = ir::info(op.code).rule;
+  return rule == ir::Rule::kReshape || rule == ir::Rule::kBitcast ||
+         op.code == ir::OpCode::vector_bitcast || op.code == ir::OpCode::tpu_assume_multiple;
+}
+
+}  // namespace
+
 const ir::Value* root_of(const ir::Value* ref) {
   while (!ref->is_argument && ref->owner->effects().views != 0)
     ref = ref->owner->refs_in(ref->owner->effects().views)[0];
@@ -37,6 +50,30 @@ std::span<const ir::Value* const> Liveness::dying_after(const ir::Operation& op)
   const auto found = dying_.find(&op);
   if (found == dying_.end()) return {};
   return found->second;
+}
+
+bool Liveness::keeps_its_memory(const ir::Operation& load,
+                                std::span<const std::unique_ptr<ir::Operation>> following,
+                                bool roots_may_alias) const {
+  const ir::Value* root = root_of(load.refs_in(load.effects().reads)[0]);
+  std::vector<const ir::Value*> names = {load.results[0].get()};
+  for (const auto& later : following.first(std::min(following.size(), kMostOpsLookedAt))) {
+    const ir::Operation& op = *later;
+    if (is_dead(op)) continue;
+    // A thread pauses, and so lets others write, only at ops with other effects than these.
+    const ir::Effects& effects = op.effects();
+    if ((effects.signals | effects.awaits | effects.polls) != 0 ||
+        (effects.flags & ~(ir::Effects::kPure | ir::Effects::kHints | ir::Effects::kReports)) != 0)
+      return false;
+    for (const ir::Value* target : op.refs_in(effects.writes)) {
+      if (roots_may_alias || !root || !root_of(target) || root_of(target) == root) return false;
+    }
+    if (renames(op) && std::ranges::count(names, op.operands[0]) > 0)
+      names.push_back(op.results[0].get());
+    for (const ir::Value* value : dying_after(op)) std::erase(names, value);
+    if (names.empty()) return true;
+  }
+  return false;
 }
 
 bool may_write(const ir::Operation& kernel, const ir::Value& ref) {

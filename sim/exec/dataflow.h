@@ -19,6 +19,11 @@ class Liveness {
   // A use inside a loop or branch counts as a use by the whole of it.
   std::span<const ir::Value* const> dying_after(const ir::Operation& op) const;
 
+  // Whether nothing can write what `load` has read, until its value has had its last use.
+  bool keeps_its_memory(const ir::Operation& load,
+                        std::span<const std::unique_ptr<ir::Operation>> following,
+                        bool roots_may_alias) const;
+
  private:
   void visit_backward(const ir::Operation& op);
 

@@ -89,6 +89,16 @@ void MemorySystem::load(Thread& thread, const View& from, const Vector& to) {
   read(first_, to, Fill::kUndefined, origins, thread.site());
 }
 
+void MemorySystem::load(Thread& thread, const View& from, const Slot& to) {
+  if (!to.is_indirect) return load(thread, from, thread.vector(to));
+  ++run_.tally.counters.loads;
+  announce(thread, from, AccessKind::kRead, Via::kThread, Reach::kInBounds, nullptr);
+  std::byte* memory = in_place(first_);
+  thread.point(to, memory);
+  thread.tainted(to) = false;
+  if (!memory) read(first_, thread.vector(to), Fill::kUndefined, origins, thread.site());
+}
+
 void MemorySystem::store(Thread& thread, const Vector& from, const View& to, Via via,
                          const uint8_t* mask) {
   ++run_.tally.counters.stores;

@@ -9,6 +9,7 @@ namespace plsim::sim {
 
 class Run;
 class Thread;
+struct Slot;
 
 // How far beyond its ref an access may go.
 enum class Reach : uint8_t { kInBounds, kTilePadding, kAnywhere };
@@ -20,6 +21,8 @@ class MemorySystem {
   explicit MemorySystem(Run& run) : run_(run) {}
 
   void load(Thread& thread, const View& from, const Vector& to);
+  // An indirect slot is left pointing into the buffer, if that holds the value as one block.
+  void load(Thread& thread, const View& from, const Slot& to);
   void store(Thread& thread, const Vector& from, const View& to, Via via = Via::kThread,
              const uint8_t* mask = nullptr);
 

@@ -30,6 +30,7 @@ struct Slot {
   ir::ElementType element{};
   uint8_t width = 0;  // bytes of an element
   bool is_ref = false;
+  bool is_indirect = false;  // the frame says where the value is, which may be in a buffer
 };
 
 struct FrameLayout {
@@ -125,10 +126,10 @@ struct Program : std::enable_shared_from_this<Program> {
   std::string name;
   uint32_t hash = 0;  // of the ops, without their source lines
   Signature signature;
-  bool uses_device_state = false;  // semaphores that outlive the launch
-  int64_t most_shares = 1;         // see share.h
+  bool uses_device_state = false;                         // semaphores that outlive the launch
+  int64_t most_shares = 1;                                // see share.h
   mutable std::atomic<bool> has_dependent_steps = false;  // or else sharing has failed otherwise
-  bool starts_early = false;       // while the launch before it may be running
+  bool starts_early = false;  // while the launch before it may be running
   std::deque<Allocation> allocations;
   std::vector<Allocation*> arrays;  // inputs, then outputs; an aliased pair is one allocation
   std::vector<Instruction> code;

@@ -12,6 +12,7 @@ Frame::Frame(const FrameLayout& layout)
     : data(std::make_unique_for_overwrite<Line[]>(layout.bytes / sizeof(Line) + 1)),
       origins(std::make_unique_for_overwrite<Origin[]>(layout.bytes + 1)),
       tainted(std::make_unique<bool[]>(layout.slots)),
+      places(std::make_unique_for_overwrite<std::byte*[]>(layout.slots)),
       refs(layout.refs) {
   for (const auto& [offset, bits] : layout.constants) {
     std::memcpy(data[offset / sizeof(Line)].bytes, &bits, sizeof bits);
@@ -94,18 +95,15 @@ void Thread::assign(const Slot& target, const Thread& from, const Slot& source) 
     std::memcpy(vector(target).origins, from.vector(source).origins, source.count);
 }
 
-int64_t load_integer(const std::byte* element, ir::ElementType type) {
-  if (type == ir::ElementType::kI32) return *reinterpret_cast<const int32_t*>(element);
+int64_t load_narrow_integer(const std::byte* element, ir::ElementType type) {
   const uint64_t bits = semantics::load_bits(element, type);
   const int unused = type == ir::ElementType::kI1 ? 0 : 64 - ir::bit_width(type);
   return static_cast<int64_t>(bits << unused) >> unused;
 }
 
-int64_t Thread::integer(const Slot& slot, std::string_view decides) const {
-  if (tainted(slot) && *vector(slot).origins != kDefined) {
-    report_undefined_decision(run, site(), *vector(slot).origins, decides);
-  }
-  return load_integer(data(slot), slot.element);
+void Thread::check_decision(const Slot& slot, std::string_view decides) const {
+  if (const Origin origin = *vector(slot).origins; origin != kDefined)
+    report_undefined_decision(run, site(), origin, decides);
 }
 
 int Thread::checked_index(int64_t index, size_t count, std::string_view noun) const {

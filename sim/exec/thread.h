@@ -11,6 +11,15 @@
 
 namespace plsim::sim {
 
+int64_t load_narrow_integer(const std::byte* element, ir::ElementType type);
+
+// Sign-extends, except that a boolean is 0 or 1.
+inline int64_t load_integer(const std::byte* element, ir::ElementType type) {
+  if (type == ir::ElementType::kI32) return *reinterpret_cast<const int32_t*>(element);
+  if (ir::bit_width(type) == 64) return *reinterpret_cast<const int64_t*>(element);
+  return load_narrow_integer(element, type);
+}
+
 // The values of one thread.
 struct Frame {
   explicit Frame(const FrameLayout& layout);
@@ -21,6 +30,7 @@ struct Frame {
   std::unique_ptr<Line[]> data;
   std::unique_ptr<Origin[]> origins;  // at the same offsets; untouched while all is defined
   std::unique_ptr<bool[]> tainted;
+  std::unique_ptr<std::byte*[]> places;  // of the indirect slots
   std::vector<View> refs;
 };
 
@@ -34,7 +44,13 @@ class Thread : public Actor {
   void advance() override;
   Site site() const { return {op_, agent}; }
 
-  std::byte* data(const Slot& slot) const { return data_ + slot.offset; }
+  std::byte* data(const Slot& slot) const {
+    return slot.is_indirect ? frame_->places[slot.index] : data_ + slot.offset;
+  }
+  // Has an indirect slot stand for `memory`, or if that is null for its own place in the frame.
+  void point(const Slot& slot, std::byte* memory) const {
+    frame_->places[slot.index] = memory ? memory : data_ + slot.offset;
+  }
   bool& tainted(const Slot& slot) const { return frame_->tainted[slot.index]; }
   Vector vector(const Slot& slot) const {
     return {data(slot), frame_->origins.get() + slot.offset, &tainted(slot), slot.count};
@@ -43,7 +59,10 @@ class Thread : public Actor {
   void assign(const Slot& target, const Thread& from, const Slot& source) const;
 
   // A signed scalar on which something depends: `decides` says what, in case it is undefined.
-  int64_t integer(const Slot& slot, std::string_view decides) const;
+  int64_t integer(const Slot& slot, std::string_view decides) const {
+    if (tainted(slot)) check_decision(slot, decides);
+    return load_integer(data(slot), slot.element);
+  }
   // Halts unless there is such a device, core or the like among `count`.
   int checked_index(int64_t index, size_t count, std::string_view noun) const;
   void set_integer(const Slot& slot, int64_t value) const;
@@ -79,6 +98,8 @@ class Thread : public Actor {
   virtual void on_exit() = 0;
 
  private:
+  void check_decision(const Slot& slot, std::string_view decides) const;
+
   std::unique_ptr<Frame> frame_;
   std::byte* data_ = nullptr;
   size_t position_ = 0;
@@ -87,8 +108,5 @@ class Thread : public Actor {
   int64_t awaited_level_ = 0;
   bool paused_ = false;
 };
-
-// Sign-extends, except that a boolean is 0 or 1.
-int64_t load_integer(const std::byte* element, ir::ElementType type);
 
 }  // namespace plsim::sim

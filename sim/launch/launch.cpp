@@ -22,11 +22,12 @@ std::vector<FidelityNote> fidelity_of(const Run& run) {
   std::set<const ir::Operation*> seen;
   std::set<std::tuple<std::string, std::string, int, std::string>> listed;
   for (size_t i = 0; i < run.tally.executed.size(); ++i) {
-    const ir::Operation& op = *run.program.code[i].op;
-    const ir::Numerics numerics = ir::info(op.code).numerics;
     if (run.tally.executed[i] == 0) continue;
+    const ir::Operation& op = *run.program.code[i].op;
+    const ir::OpInfo& row = ir::info(op.code);
     const bool is_unspecified = run.tally.unspecified.contains(&op);
-    if ((numerics == ir::Numerics::kExact && !is_unspecified && op.int_or("add", 0) == 0) ||
+    const bool adds = row.effects.writes != 0 && op.int_or("add", 0) != 0;
+    if ((row.numerics == ir::Numerics::kExact && !is_unspecified && !adds) ||
         !seen.insert(&op).second)
       continue;
     FidelityNote note{op.name, semantics::fidelity(run.program.chip, op, is_unspecified)};
@@ -74,8 +75,10 @@ class Launch {
     if (options_.schedules == 1 && calls_.size() == 1 && run_in_shares()) return;
     for (int64_t i = 0; i < options_.schedules && goes_on(); ++i) {
       Schedule schedule{.policy = i == 0 ? options_.policy : kRotation[i % std::size(kRotation)],
-                        .seed = i == 0 ? options_.seed : mix(options_.seed, i) % 1'000'000};
+                        .seed = i == 0 ? options_.seed : mix(options_.seed, i) % 1'000'000,
+                        .is_lazy = true};
       schedule.fingerprint = run(*schedule.make_scheduler());
+      schedule.is_lazy = was_lazy_;
       conclude(schedule);
       ++record_.schedules;
     }
@@ -181,6 +184,7 @@ class Launch {
       throw;
     }
     finish();
+    was_lazy_ = run.actors.has_been_lazy();
     if (is_first) {
       states_ = states;
       keep_tally(run);
@@ -212,6 +216,7 @@ class Launch {
   Findings findings_;
   std::vector<Outputs> first_outputs_;  // by device
   std::string first_schedule_;
+  bool was_lazy_ = false;  // the last run
 };
 
 }  // namespace

@@ -28,9 +28,11 @@ void deduct(const Program& program, Counters& total, const Share::Seam& seam) {
   total.bytes_copied -= seam.target.packed_bytes();
   Footprint footprint;
   footprint.resolve(seam.source);
-  total.traffic[space_name(program, seam.source.buffer->allocation)].read -= bytes_touched(footprint);
+  total.traffic[space_name(program, seam.source.buffer->allocation)].read -=
+      bytes_touched(footprint);
   footprint.resolve(seam.target);
-  total.traffic[space_name(program, seam.target.buffer->allocation)].written -= bytes_touched(footprint);
+  total.traffic[space_name(program, seam.target.buffer->allocation)].written -=
+      bytes_touched(footprint);
 }
 
 }  // namespace
@@ -53,7 +55,8 @@ SharedRun::Member::Member(Share share, const Program& program, const Options& op
 SharedRun::SharedRun(const Program& program, const Options& options, const Call& call,
                      const DeviceState& state, int shares)
     : call_(call), sharing_(shares) {
-  for (int i = 0; i < shares; ++i) members_.emplace_back(Share{sharing_, i}, program, options, state);
+  for (int i = 0; i < shares; ++i)
+    members_.emplace_back(Share{sharing_, i}, program, options, state);
 }
 
 Run* SharedRun::execute() {

@@ -4,7 +4,8 @@
 
 namespace plsim::sim {
 
-// A launch on one device, which host threads run in shares. sim/exec/share.h says why that is sound.
+// A launch on one device, which host threads run in shares. sim/exec/share.h says why that is
+// sound.
 class SharedRun {
  public:
   // Below two, it is not worth trying.

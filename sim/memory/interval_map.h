@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <map>
 
+#include "sim/recycling.h"
+
 namespace plsim::sim {
 
 // The half-open range [begin, end).
@@ -65,7 +67,9 @@ class IntervalMap {
     int64_t begin;
     T value;
   };
-  using Iterator = typename std::map<int64_t, Segment>::iterator;
+  using Segments =
+      std::map<int64_t, Segment, std::less<>, Recycling<std::pair<const int64_t, Segment>>>;
+  using Iterator = typename Segments::iterator;
 
   // Returns the part before `at`.
   Iterator cut(Iterator it, int64_t at) {
@@ -88,7 +92,7 @@ class IntervalMap {
     segments_.erase(front);
   }
 
-  std::map<int64_t, Segment> segments_;  // by their ends
+  Segments segments_;  // by their ends
 };
 
 }  // namespace plsim::sim

@@ -7,7 +7,8 @@
 namespace plsim::sim {
 
 int64_t Payload::Image::offset_of(int64_t address) const {
-  const size_t index = std::ranges::upper_bound(ranges, address, {}, &Interval::end) - ranges.begin();
+  const size_t index =
+      std::ranges::upper_bound(ranges, address, {}, &Interval::end) - ranges.begin();
   return starts[index] + address - ranges[index].begin;
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <boost/container/static_vector.hpp>
+#include <boost/container/small_vector.hpp>
 #include <memory>
 #include <optional>
 #include <span>
@@ -10,7 +10,7 @@
 namespace plsim::sim {
 
 template <class T>
-using PerAxis = boost::container::static_vector<T, ir::kMaxRank>;
+using PerAxis = boost::container::small_vector<T, 5>;
 
 struct Axis {
   int64_t size;

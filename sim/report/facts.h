@@ -71,11 +71,11 @@ struct Race {
   bool is_doubtful = false;  // correct kernels do the same, or plsim may not see what orders them
   std::optional<Proxy> missing_fence;  // the two are in order
   bool earlier_is_asynchronous = false;
-  std::optional<NearMiss> unawaited;  // no thread has waited for the earlier one
-  std::optional<Place> narrow_wait;   // of the later one's unit, which saw only its own device
-  bool is_within_sparse_core = false;    // between two of its vector subcores
+  std::optional<NearMiss> unawaited;    // no thread has waited for the earlier one
+  std::optional<Place> narrow_wait;     // of the later one's unit, which saw only its own device
+  bool is_within_sparse_core = false;   // between two of its vector subcores
   bool is_across_sparse_cores = false;  // or between a scalar subcore and a vector subcore
-  std::optional<Place> rival;         // starts a DMA on the earlier one's semaphore
+  std::optional<Place> rival;           // starts a DMA on the earlier one's semaphore
 };
 
 // A signal of a later launch can stand in for the one that shows a peer to have entered.
@@ -155,7 +155,7 @@ struct Deadlock {
   std::optional<Place> last_sender;  // to the gate of the first
   std::optional<Crowding> crowding;
   std::optional<Place> deserter;  // has ended, and others wait for it at a barrier
-  std::string dropped_launch;  // an earlier one that would have signalled
+  std::string dropped_launch;     // an earlier one that would have signalled
 };
 
 struct RegistersExhausted {

@@ -59,15 +59,17 @@ Wording word(const IndexOutsideRef& index) {
                              "has size {}",
                              index.ref, index.is_of_dma ? "offset" : "lane", index.lane,
                              index.index, index.axis, index.size),
-      .places = {{index.access, fmt::format("{} `{}`", index.kind == AccessKind::kRead ? "reads" : "writes",
-                                            index.ref)}},
+      .places = {{index.access,
+                  fmt::format("{} `{}`", index.kind == AccessKind::kRead ? "reads" : "writes",
+                              index.ref)}},
       .notes = {"the chip neither wraps nor clamps an index"},
       .help = index.is_of_dma
                   ? "clamp the offsets, or skip padding with plsc.Indices(ids, ignored_value=...)"
                   : "clamp the index, or mask the lane off"};
   if (!index.is_skipped) return wording;
-  wording.notes = {"it is skipped, and that it then may lie anywhere is an inference, which a "
-                   "strict run does without"};
+  wording.notes = {
+      "it is skipped, and that it then may lie anywhere is an inference, which a "
+      "strict run does without"};
   wording.help = "keep it inside the ref all the same";
   return wording;
 }
@@ -137,13 +139,15 @@ Wording word(const MemoryExceeded& excess) {
     uses.push_back(fmt::format("`{}` {}{}", use.name, size_text(use.bytes),
                                use.buffers > 1 ? fmt::format(" in {} buffers", use.buffers) : ""));
   }
-  return {.message =
-              fmt::format("the kernel needs at least {} of {}, and {} {}", size_text(excess.needed),
-                          excess.memory, bound, size_text(excess.allowed)),
-          .places = {{excess.kernel, "allocates it"}},
-          .notes = {fmt::format("the largest{}: {}", excess.is_padded ? ", padded to whole tiles" : "", fmt::join(uses, ", "))},
-          .help = excess.bound == kChip ? "use smaller blocks or less scratch"
-                                        : "use smaller blocks, or raise vmem_limit_bytes"};
+  return {
+      .message =
+          fmt::format("the kernel needs at least {} of {}, and {} {}", size_text(excess.needed),
+                      excess.memory, bound, size_text(excess.allowed)),
+      .places = {{excess.kernel, "allocates it"}},
+      .notes = {fmt::format("the largest{}: {}", excess.is_padded ? ", padded to whole tiles" : "",
+                            fmt::join(uses, ", "))},
+      .help = excess.bound == kChip ? "use smaller blocks or less scratch"
+                                    : "use smaller blocks, or raise vmem_limit_bytes"};
 }
 
 Wording word(const BlockRevisit& revisit) {

@@ -140,13 +140,15 @@ Explanation explain_unawaited(const Race& race, NearMiss near_miss) {
       return {"the scatter lists this row more than once, and its rows land in any order",
               "list each row once; a row past the end of the array is dropped"};
     case NearMiss::kUnfencedPush:
-      return {"only a wait for its write ends a copy out of a subcore's VMEM; wait_read frees "
-              "just its source",
-              "call wait() before the second access, or wait_write() after wait_read()"};
+      return {
+          "only a wait for its write ends a copy out of a subcore's VMEM; wait_read frees "
+          "just its source",
+          "call wait() before the second access, or wait_write() after wait_read()"};
     case NearMiss::kUnfencedScatter:
-      return {"JAX notes that a scatter's wait covers only the read of its source, and a strict "
-              "run takes it at its word",
-              "use the scattered rows in a later launch"};
+      return {
+          "JAX notes that a scatter's wait covers only the read of its source, and a strict "
+          "run takes it at its word",
+          "use the scattered rows in a later launch"};
     case NearMiss::kPartialWait:
       return {
           "the waits so far take less than the DMA moves, and nothing says which part comes "
@@ -273,10 +275,11 @@ Explanation explain(const Race& race) {
             "give each subcore elements of its own, or call plsc.subcore_barrier() in between"};
   }
   if (race.is_across_sparse_cores) {
-    return {"only a semaphore orders two SparseCores, or a scalar subcore with a vector subcore; "
-            "plsc.subcore_barrier() does not",
-            "give each elements of its own, by the core's index as well as the subcore's, or "
-            "signal after the first access and wait for that before the second"};
+    return {
+        "only a semaphore orders two SparseCores, or a scalar subcore with a vector subcore; "
+        "plsc.subcore_barrier() does not",
+        "give each elements of its own, by the core's index as well as the subcore's, or "
+        "signal after the first access and wait for that before the second"};
   }
   return {race.earlier_is_asynchronous
               ? "one thread has waited for the first access, but no signal or arrival passes that "
@@ -358,14 +361,15 @@ Wording word(const RaceOfWarps& race) {
 }
 
 Wording word(const RowListedTwice& row) {
-  return {.message = fmt::format("a scatter lists row {} of `{}` twice, as its offsets {} and {}",
-                                 row.row, row.ref, row.first, row.second),
-          .places = {{row.start, "starts the scatter"}},
-          .notes = {row.adds ? "that both adds count is an inference, which a strict run does without"
-                    : row.has_same_bits
-                        ? "both write the same bits, so the result does not depend on their order"
-                        : "nothing says which of the two stays"},
-          .help = "list each row once; plsc.Indices(offsets, ignored_value=...) skips the others"};
+  return {
+      .message = fmt::format("a scatter lists row {} of `{}` twice, as its offsets {} and {}",
+                             row.row, row.ref, row.first, row.second),
+      .places = {{row.start, "starts the scatter"}},
+      .notes = {row.adds ? "that both adds count is an inference, which a strict run does without"
+                : row.has_same_bits
+                    ? "both write the same bits, so the result does not depend on their order"
+                    : "nothing says which of the two stays"},
+      .help = "list each row once; plsc.Indices(offsets, ignored_value=...) skips the others"};
 }
 
 Wording word(const DependentIterations& iterations) {
@@ -373,16 +377,16 @@ Wording word(const DependentIterations& iterations) {
   const std::string earlier = iterations.earlier_index
                                   ? fmt::format("iteration {}", *iterations.earlier_index)
                                   : "an earlier iteration";
-  Wording wording{
-      .message = "two iterations of a parallel_loop depend on each other through " +
-                 text_of(iterations.elements),
-      .places = {{iterations.earlier.place,
-                  fmt::format("{} in {}", action(iterations.earlier, name), earlier)},
-                 {iterations.later.place, fmt::format("{} in iteration {}", action(iterations.later, name),
-                                                      iterations.later_index)},
-                 {iterations.loop, "promises that they do not"}},
-      .notes = {"the compiler may overlap and reorder the iterations"},
-      .help = "use pl.loop, or pass the value in the loop's carry"};
+  Wording wording{.message = "two iterations of a parallel_loop depend on each other through " +
+                             text_of(iterations.elements),
+                  .places = {{iterations.earlier.place,
+                              fmt::format("{} in {}", action(iterations.earlier, name), earlier)},
+                             {iterations.later.place,
+                              fmt::format("{} in iteration {}", action(iterations.later, name),
+                                          iterations.later_index)},
+                             {iterations.loop, "promises that they do not"}},
+                  .notes = {"the compiler may overlap and reorder the iterations"},
+                  .help = "use pl.loop, or pass the value in the loop's carry"};
   if (iterations.is_doubtful) {
     wording.notes.emplace_back(
         "the write may wait for the read through the carry, as in tokamax's top-k");
@@ -444,7 +448,8 @@ Wording word(const DifferentOutputs& outputs) {
           .places = {{outputs.kernel, "has more than one outcome"}},
           .notes = {"the outputs returned are those of the first, " + outputs.first_schedule},
           .help =
-              "without a race, the usual causes are semaphore_read, barrier_test, fetch_and_add and atomic "
+              "without a race, the usual causes are semaphore_read, barrier_test, fetch_and_add "
+              "and atomic "
               "float sums"};
 }
 

@@ -127,9 +127,11 @@ Wording word(const SemaphoreLeak& leak) {
 }
 
 Wording word(const UnfencedPush& push) {
-  return {.message = fmt::format("a subcore ends without waiting for its copy to `{}`", push.target),
-          .places = {{push.start, "starts the copy"}},
-          .help = "wait for the write of the last copy out of VMEM; after wait_read(), with wait_write()"};
+  return {
+      .message = fmt::format("a subcore ends without waiting for its copy to `{}`", push.target),
+      .places = {{push.start, "starts the copy"}},
+      .help =
+          "wait for the write of the last copy out of VMEM; after wait_read(), with wait_write()"};
 }
 
 Wording word(const UnawaitedByProgram& dma) {

@@ -103,9 +103,8 @@ class Path : public Scheduler {
   size_t position_ = 0;
 };
 
-}  // namespace
-
-std::unique_ptr<Scheduler> Schedule::make_scheduler() const {
+std::unique_ptr<Scheduler> scheduler_of(Policy policy, uint64_t seed,
+                                        const std::vector<size_t>& path) {
   switch (policy) {
     case Policy::kRandom:
       return std::make_unique<Random>(seed, 1);
@@ -121,6 +120,14 @@ std::unique_ptr<Scheduler> Schedule::make_scheduler() const {
       break;
   }
   return std::make_unique<Path>(path);
+}
+
+}  // namespace
+
+std::unique_ptr<Scheduler> Schedule::make_scheduler() const {
+  std::unique_ptr<Scheduler> scheduler = scheduler_of(policy, seed, path);
+  scheduler->is_lazy = is_lazy;
+  return scheduler;
 }
 
 }  // namespace plsim::sim

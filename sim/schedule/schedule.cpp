@@ -16,6 +16,7 @@ namespace {
 
 constexpr std::array<std::string_view, 6> kPolicies = {"random", "priority", "earliest",
                                                        "latest", "lockstep", "path"};
+constexpr std::string_view kLazy = "_lazy";
 
 std::vector<std::string> split(const std::string& text, char separator) {
   std::vector<std::string> parts;
@@ -40,7 +41,8 @@ Policy policy_named(std::string_view name) {
 
 std::string Schedule::to_string() const {
   return fmt::format(
-      "v1.{:08x}.{}.{}.{}.{:08x}", kernel, launch, kPolicies[static_cast<size_t>(policy)],
+      "v1.{:08x}.{}.{}{}.{}.{:08x}", kernel, launch, kPolicies[static_cast<size_t>(policy)],
+      is_lazy ? kLazy : "",
       policy == Policy::kPath ? fmt::to_string(fmt::join(path, "-")) : fmt::to_string(seed),
       fingerprint);
 }
@@ -69,7 +71,9 @@ Schedule Schedule::parse(std::string_view text) {
     schedule.policy = Policy::kPath;
     for (const std::string& step : split(fields[4], '-')) schedule.path.push_back(number(step, 10));
   } else {
-    schedule.policy = policy_named(fields[3]);
+    schedule.is_lazy = fields[3].ends_with(kLazy);
+    schedule.policy =
+        policy_named(fields[3].substr(0, fields[3].size() - (schedule.is_lazy ? kLazy.size() : 0)));
     schedule.seed = number(fields[4], 10);
   }
   return schedule;

@@ -32,8 +32,10 @@ struct Schedule {
   uint32_t kernel = 0;       // a hash of its name and its first device
   uint64_t launch = 0;       // how many launches of that name the device had before
   uint32_t fingerprint = 0;  // a hash of its ops, and of what the choices turned out to be
+  bool is_lazy = false;      // see Scheduler; it is noted only where it has made a difference
 
   // v1.KERNEL.LAUNCH.POLICY.SEED.FINGERPRINT, where a path stands in the seed's place as 0-2-1.
+  // The policy of a lazy one ends in _lazy.
   std::string to_string() const;
   static Schedule parse(std::string_view text);
 

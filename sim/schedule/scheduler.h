@@ -63,6 +63,9 @@ class Scheduler {
   virtual size_t choose(Choice choice, size_t options) = 0;
   // The moving actor uses the gate, or starts the actor, that has this id.
   virtual void touch(uint64_t /*id*/) {}
+
+  // Whether a change may wake only a few of a crowd of threads that poll.
+  bool is_lazy = false;
 };
 
 }  // namespace plsim::sim

@@ -73,7 +73,8 @@ class Compression {
     const auto last = static_cast<int64_t>(value.rank()) - 1;
     if (last < 0 || op.optional(ref_group + 2)->type.shape != value.shape ||
         op.int_or(ref_group == 0 ? "expand_dim" : "compress_dim", last) != last)
-      throw Unsupported("only the last dimension can be compressed, by a mask of the value's shape");
+      throw Unsupported(
+          "only the last dimension can be compressed, by a mask of the value's shape");
   }
 
   Positions lanes(const Thread& t) const { return active_lanes(t, mask_, mask_.count); }
@@ -141,7 +142,8 @@ class Indexing {
       for (size_t lane = 0, next = 0; lane < static_cast<size_t>(count_); ++lane) {
         const bool is_active = next < lanes.size() && static_cast<size_t>(lanes[next]) == lane;
         const bool is_inside = indices[lane] >= 0 && indices[lane] < size;
-        if (!is_inside) report_index(t, ref, d, lane, indices[lane], size, {kind_, false, !is_active});
+        if (!is_inside)
+          report_index(t, ref, d, lane, indices[lane], size, {kind_, false, !is_active});
         if (!is_active) continue;
         int64_t& position = positions[next++];
         position = is_inside && position >= 0 ? position * size + indices[lane] : -1;

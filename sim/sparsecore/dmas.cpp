@@ -104,7 +104,8 @@ class IndirectDma {
   std::pair<Positions, Positions> listed_rows(Thread& t, const CompletionPtr& read) const {
     Scratch scratch;
     if (offsets_.is_ref) {
-      t.run.memory.announce(t, t.ref(offsets_), AccessKind::kRead, Via::kDma, Reach::kInBounds, read);
+      t.run.memory.announce(t, t.ref(offsets_), AccessKind::kRead, Via::kDma, Reach::kInBounds,
+                            read);
     }
     const Vector offsets = offsets_.is_ref ? t.run.memory.borrow(t.site(), t.ref(offsets_), scratch)
                                            : t.vector(offsets_);
@@ -122,8 +123,9 @@ class IndirectDma {
     indices.reserve(positions.size());
     for (const int64_t at : positions) {
       if (values[at] < 0 || values[at] >= size) {
-        report_index(t, table, 0, at, values[at], size,
-                     {is_gather_ ? AccessKind::kRead : AccessKind::kWrite, true, values[at] == ignored});
+        report_index(
+            t, table, 0, at, values[at], size,
+            {is_gather_ ? AccessKind::kRead : AccessKind::kWrite, true, values[at] == ignored});
       }
       if (values[at] != ignored) indices.push_back(values[at]);
     }
@@ -144,18 +146,26 @@ class IndirectDma {
     for (const Positions& round : std::span(rounds).subspan(1)) {
       for (const int64_t at : round) {
         const int64_t second = positions[at];
-        const int64_t first = positions[*std::ranges::lower_bound(rounds[0], indices[at], {}, index_at)];
+        const int64_t first =
+            positions[*std::ranges::lower_bound(rounds[0], indices[at], {}, index_at)];
         const bool is_same = !add_ && are_the_same(rows, first * length, second * length, length);
         t.run.findings.report({&op_, this, is_same ? this : nullptr}, [&] {
-          return RowListedTwice{t.ref(table_).buffer->allocation.name, indices[at], first, second,
-                                add_ != nullptr, is_same, t.run.place(t.site())};
+          return RowListedTwice{t.ref(table_).buffer->allocation.name,
+                                indices[at],
+                                first,
+                                second,
+                                add_ != nullptr,
+                                is_same,
+                                t.run.place(t.site())};
         });
       }
     }
   }
 
   bool are_the_same(const Vector& rows, int64_t first, int64_t second, int64_t count) const {
-    const auto is_defined = [&](int64_t at) { return !*rows.tainted || rows.origins[at] == kDefined; };
+    const auto is_defined = [&](int64_t at) {
+      return !*rows.tainted || rows.origins[at] == kDefined;
+    };
     const int width = rows_.width;
     for (; count-- > 0; ++first, ++second) {
       if (is_defined(first) != is_defined(second) ||
@@ -190,7 +200,8 @@ void subcore_enqueue_dma(SubcoreBinder& b, const ir::Operation& op) {
 // From JAX 0.12.2, the wait for the write of a copy out of VMEM is a fence for all such copies.
 void subcore_wait_dma(SubcoreBinder& b, const ir::Operation& op) {
   const bool awaits_write = op.at("wait_target").as_int() != 0;
-  if (!awaits_write && !op.optional(1)) throw Unsupported("wait_read() of a copy with no `src_sem`");
+  if (!awaits_write && !op.optional(1))
+    throw Unsupported("wait_read() of a copy with no `src_sem`");
   if (!awaits_write || !is_push(b, op)) return tpu_wait_dma(b, op);
   b.emit([](Thread& t) {
     Subcore& subcore = subcore_of(t);

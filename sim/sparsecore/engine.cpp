@@ -16,14 +16,16 @@ Subcore::Subcore(Run& run, const Agent& agent, const Kernel& kernel, const Body&
 
 Wait Subcore::wait_without_buffer() const {
   if (gate() == &pushes_landed) return {Wait::On::kPushes};
-  return {.on = Wait::On::kSubcoreBarrier, .held = core.arrivals, .expected_arrivals = core.subcores};
+  return {
+      .on = Wait::On::kSubcoreBarrier, .held = core.arrivals, .expected_arrivals = core.subcores};
 }
 
 void Subcore::on_exit() {
   if (pushes.empty() || !run.options.check) return;
   const Push& push = pushes.back();
-  run.findings.report({push.start.op},
-                      [&] { return UnfencedPush{push.target->name, run.place(push.start)}; });
+  run.findings.report({push.start.op}, [&] {
+    return UnfencedPush{push.target->name, run.place(push.start)};
+  });
 }
 
 SparseCoreEngine::SparseCoreEngine(Run& run, const Kernel& kernel, uint8_t part)
@@ -96,7 +98,8 @@ void SparseCoreEngine::resume_semaphores(int device, int unit) {
 
 void SparseCoreEngine::finish() {
   for (const auto& [semaphore, key] : lasting_)
-    run_.devices[semaphore->buffer->device].state.barriers.set({key.id, key.index}, semaphore->level);
+    run_.devices[semaphore->buffer->device].state.barriers.set({key.id, key.index},
+                                                               semaphore->level);
   for (const auto& buffer : buffers_) {
     if (!buffer->allocation.outlives_launch)
       run_.memory.hand_over_at(Boundary::kLaunchExit, *buffer);
@@ -149,7 +152,8 @@ void SparseCoreEngine::explain(Deadlock& deadlock) const {
            subcore.core.arrivals > 0;
   };
   const auto found = std::ranges::find_if(subcores_, has_deserted);
-  if (found != subcores_.end()) deadlock.deserter = run_.place({found->body.function, found->agent});
+  if (found != subcores_.end())
+    deadlock.deserter = run_.place({found->body.function, found->agent});
 }
 
 }  // namespace plsim::sim::sparsecore

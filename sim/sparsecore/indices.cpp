@@ -21,7 +21,8 @@ Positions active_lanes(const Thread& t, const std::optional<Slot>& mask, int64_t
   std::iota(lanes.begin(), lanes.end(), 0);
   if (!mask) return lanes;
   require_defined(t, t.vector(*mask), lanes, "which lanes are active");
-  std::erase_if(lanes, [flags = t.data(*mask)](int64_t lane) { return flags[lane] == std::byte{0}; });
+  std::erase_if(lanes,
+                [flags = t.data(*mask)](int64_t lane) { return flags[lane] == std::byte{0}; });
   return lanes;
 }
 

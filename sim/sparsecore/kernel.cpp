@@ -98,7 +98,8 @@ void bind_body(SubcoreBinder& b, const Kernel& kernel, const Body& body) {
   b.enter(body);
   b.emit([&kernel, arguments, indices = arguments.size() - kernel.parameters.size()](Thread& t) {
     const Unit& unit = subcore_of(t).unit;
-    for (size_t i = 0; i < indices; ++i) t.set_integer(arguments[i], i == 0 ? unit.core : unit.subcore);
+    for (size_t i = 0; i < indices; ++i)
+      t.set_integer(arguments[i], i == 0 ? unit.core : unit.subcore);
     for (size_t i = indices; i < arguments.size(); ++i)
       t.ref(arguments[i]) = View(t.run.buffers.at(*kernel.parameters[i - indices], t.agent));
   });
@@ -114,7 +115,8 @@ Kernel::Kernel(Program& program) : parameters(program.arrays.begin(), program.ar
   for (const auto& function : program.module->regions[0].ops) {
     const CoreKind kind = tpu::kind_of(*function);
     if (kind == CoreKind::kTensor) continue;
-    require(std::ranges::count(bodies, kind, &Body::kind) == 0, "two programs for one kind of core");
+    require(std::ranges::count(bodies, kind, &Body::kind) == 0,
+            "two programs for one kind of core");
     bodies.push_back(read_body(program, *function));
     add_arrays(program, *function);
   }
@@ -123,7 +125,8 @@ Kernel::Kernel(Program& program) : parameters(program.arrays.begin(), program.ar
   if (!bodies.empty()) add_scratch(program);
 
   const auto is_barrier = [](const Allocation& allocation) {
-    return allocation.outlives_launch && allocation.owner == Owner::kUnit && !allocation.counterpart;
+    return allocation.outlives_launch && allocation.owner == Owner::kUnit &&
+           !allocation.counterpart;
   };
   const auto found = std::ranges::find_if(program.allocations, is_barrier);
   Allocation* tensor_cores = found == program.allocations.end() ? nullptr : &*found;
@@ -145,8 +148,9 @@ void Kernel::add_arrays(Program& program, const ir::Operation& function) {
     const ir::Value& argument = *refs_of(function)[i];
     const bool is_subcores = tpu::stated_home(argument.type).value_or(kind) != CoreKind::kTensor;
     if (kind != CoreKind::kTensor) {
-      require(argument.type.shape == array.type.shape && argument.type.element == array.type.element,
-              "a parameter must have its array's type");
+      require(
+          argument.type.shape == array.type.shape && argument.type.element == array.type.element,
+          "a parameter must have its array's type");
       if (!argument.location.name.empty()) array.name = argument.location.name;
       array.is_written |= may_write(function, argument);
       if (&function == &program.kernel) array.type = argument.type;
@@ -155,7 +159,8 @@ void Kernel::add_arrays(Program& program, const ir::Operation& function) {
     if (ir::is_number(array.type.element)) {
       const bool is_alone = !bodies.empty() && bodies.back().cores * bodies.back().subcores == 1;
       if (array.is_written && !is_alone)
-        refuse(function, fmt::format("`{}` is an output in the memory of each subcore", array.name));
+        refuse(function,
+               fmt::format("`{}` is an output in the memory of each subcore", array.name));
       continue;
     }
     if (!array.counterpart) {

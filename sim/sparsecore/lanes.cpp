@@ -195,8 +195,9 @@ void tpu_all_reduce(SubcoreBinder& b, const ir::Operation& op) {
   b.emit([counts = kind == "sum", mask = b.operand(0), result = b.result()](Thread& t) {
     const Vector flags = t.vector(mask), to = t.vector(result);
     const std::byte* end = flags.data + flags.count;
-    const int64_t value = counts ? std::count(flags.data, flags.data + flags.count, std::byte{1})
-                                 : std::find<const std::byte*>(flags.data, end, std::byte{1}) - flags.data;
+    const int64_t value =
+        counts ? std::count(flags.data, flags.data + flags.count, std::byte{1})
+               : std::find<const std::byte*>(flags.data, end, std::byte{1}) - flags.data;
     std::fill_n(reinterpret_cast<int32_t*>(to.data), to.count, value);
     *to.tainted = false;
     if (!*flags.tainted) return;
@@ -244,7 +245,8 @@ void tpu_unpack_subelements(SubcoreBinder& b, const ir::Operation& op) {
   });
 }
 
-// plsc.bitcast, which is NumPy's `view`: a wide element is made of neighbours in the last dimension.
+// plsc.bitcast, which is NumPy's `view`: a wide element is made of neighbours in the last
+// dimension.
 void vector_bitcast(SubcoreBinder& b, const ir::Operation& op) {
   const ir::Type &from = op.operand_type(0), &to = op.result_type();
   const int from_bits = ir::bit_width(from.element), to_bits = ir::bit_width(to.element);

@@ -25,8 +25,9 @@ void ParallelLoops::leave(const Thread& thread) {
 }
 
 const ParallelLoops::Loop* ParallelLoops::Nest::separating(const Past& past) const {
-  const auto found = std::ranges::find_if(
-      loops, [&](const Loop& loop) { return past.stamp >= loop.first && past.stamp < loop.current; });
+  const auto found = std::ranges::find_if(loops, [&](const Loop& loop) {
+    return past.stamp >= loop.first && past.stamp < loop.current;
+  });
   return found == loops.end() ? nullptr : &*found;
 }
 
@@ -73,7 +74,8 @@ void ParallelLoops::report(const Access& access, Interval bytes, const Past& pas
         .later = {run_.place(access.site), access.kind, access.via},
         .earlier_index = was_innermost ? std::optional(past.index) : std::nullopt,
         .later_index = loop.index,
-        .is_doubtful = kind == AccessKind::kRead && !loop.op->results.empty() && !run_.options.strict,
+        .is_doubtful =
+            kind == AccessKind::kRead && !loop.op->results.empty() && !run_.options.strict,
         .loop = run_.place({loop.op, agent})};
   });
 }

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <memory>
 
+#include "sim/recycling.h"
 #include "sim/vocabulary.h"
 
 namespace plsim::sim {
@@ -15,6 +16,9 @@ namespace plsim::sim {
 template <class T>
 struct Counted : boost::intrusive_ref_counter<T, boost::thread_unsafe_counter> {
   Counted() noexcept {}  // NOLINT(modernize-use-equals-default): so that T can be an aggregate
+
+  static void* operator new(size_t) { return SpareBlocks<sizeof(T)>::take(); }
+  static void operator delete(void* memory) { SpareBlocks<sizeof(T)>::give(memory); }
 };
 
 // A stretch of one thread's life between two of its releases.
@@ -65,7 +69,7 @@ struct Completion : Counted<Completion> {
 
   // Of a subcore's DMA, which may write what another does if the bits are the same.
   bool may_be_repeated = false;
-  bool is_inferred = false;  // its witnesses rest on an inference, so far
+  bool is_inferred = false;          // its witnesses rest on an inference, so far
   const Payload* payload = nullptr;  // until it has landed
 
   // Remote DMAs on one channel arrive in order once the earlier one's send has been awaited.

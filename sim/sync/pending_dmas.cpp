@@ -27,8 +27,9 @@ void complete(const DmaEnd& dma, Timeline& waiter) {
 
 PendingDmas::Lane& PendingDmas::lane_of(const DmaEnd& dma) {
   const Channel* channel = dma.target ? dma.channel : nullptr;
-  auto lane = std::find_if(lanes_.begin(), lanes_.end(),
-                           [&](const Lane& known) { return known.channel == channel && known.is_in_order == dma.is_in_order; });
+  auto lane = std::find_if(lanes_.begin(), lanes_.end(), [&](const Lane& known) {
+    return known.channel == channel && known.is_in_order == dma.is_in_order;
+  });
   return lane == lanes_.end() ? lanes_.emplace_back(Lane{channel, dma.is_in_order}) : *lane;
 }
 

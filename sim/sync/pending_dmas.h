@@ -74,8 +74,8 @@ class PendingDmas {
 
   std::vector<Lane> lanes_;
   std::vector<CompletionPtr> inferred_;  // proved only by their order
-  std::vector<Proof> proofs_;  // the last few, oldest first
-  int64_t missing_ = 0;        // started, and not taken
+  std::vector<Proof> proofs_;            // the last few, oldest first
+  int64_t missing_ = 0;                  // started, and not taken
   size_t count_ = 0;
 };
 

@@ -6,8 +6,8 @@ namespace plsim::sim::tpu {
 namespace {
 
 void emit_load(Binder& b, const ir::Operation& op) {
-  b.emit([part = AccessedPart(b, op, 0, op.result_type()), result = b.result()](Thread& t) {
-    t.run.memory.load(t, part(t), t.vector(result));
+  b.emit([part = AccessedPart(b, op, 0, op.result_type()), result = b.loaded_result()](Thread& t) {
+    t.run.memory.load(t, part(t), result);
   });
 }
 

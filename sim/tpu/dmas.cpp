@@ -190,7 +190,8 @@ void tpu_wait_dma2(CoreBinder& b, const ir::Operation&) {
 
 // pl.semaphore_signal: releases all that the core has done, to a semaphore of any core.
 void tpu_sem_signal(CoreBinder& b, const ir::Operation& op) {
-  b.emit([ref = b.operand(0), amount = b.operand(1), destination = Destination(b, op.operands[0], 2)](Thread& t) {
+  b.emit([ref = b.operand(0), amount = b.operand(1),
+          destination = Destination(b, op.operands[0], 2)](Thread& t) {
     if (!t.await_turn()) return Flow::kPause;
     const Agent peer = destination(t);
     const View view = seen_at(t.run, t.ref(ref), peer);

@@ -32,7 +32,9 @@ Core::Core(Run& run, const Agent& agent, const Kernel& kernel, const ir::Shape& 
       windows(kernel.windows.size()) {}
 
 void Core::keep_to(size_t dimension, int64_t part, int64_t parts) {
-  const auto start_of = [&](int64_t index) { return (grid[dimension] * index + parts - 1) / parts; };
+  const auto start_of = [&](int64_t index) {
+    return (grid[dimension] * index + parts - 1) / parts;
+  };
   begin[dimension] = std::max(begin[dimension], start_of(part));
   end[dimension] = std::min(end[dimension], start_of(part + 1));
 }
@@ -169,7 +171,8 @@ void TpuEngine::finish() {
 
 Buffer& TpuEngine::unit_buffer(const Allocation& allocation, int device, int unit) {
   if (is_subcore(run_.program.chip, unit))
-    throw Unsupported(fmt::format("`{}` is a TensorCore's, and no subcore has it", allocation.name));
+    throw Unsupported(
+        fmt::format("`{}` is a TensorCore's, and no subcore has it", allocation.name));
   const size_t core = device * run_.program.chip.cores + unit;
   std::unique_ptr<Buffer>& buffer =
       buffers_[core * run_.program.allocations.size() + allocation.index];

@@ -48,7 +48,6 @@ class Core final : public TpuThread {
 
  private:
   void on_exit() override {}
-
 };
 
 class TpuEngine final : public Engine {

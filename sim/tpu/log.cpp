@@ -50,13 +50,13 @@ std::string followed_by(std::string line, const Vector& value, ir::Type type, Co
 // pl.debug_print.
 void tpu_log(CoreBinder& b, const ir::Operation& op) {
   if (op.int_or("formatted", 0) != 0) return emit_formatted_log(b, op);
-  b.emit(
-      [&op, kind = b.kind, tag = std::string(op.at("tag").as_text()), values = b.slots(op.operands)](Thread& t) {
-        std::string line = tag;
-        for (size_t i = 0; i < values.size(); ++i)
-          line = followed_by(line, t.vector(values[i]), op.operand_type(i), kind);
-        t.run.tally.printed += line + "\n";
-      });
+  b.emit([&op, kind = b.kind, tag = std::string(op.at("tag").as_text()),
+          values = b.slots(op.operands)](Thread& t) {
+    std::string line = tag;
+    for (size_t i = 0; i < values.size(); ++i)
+      line = followed_by(line, t.vector(values[i]), op.operand_type(i), kind);
+    t.run.tally.printed += line + "\n";
+  });
 }
 
 void tpu_log_buffer(CoreBinder& b, const ir::Operation& op) {

@@ -63,8 +63,7 @@ void tpu_matmul(CoreBinder& b, const ir::Operation& op) {
   const Slot left =
       in_order(b, op.operands[0], concatenated(dot.lhs_batch, dot.lhs_free, dot.lhs_contracting));
   const Slot right = transposed ? b.operand(1) : in_order(b, op.operands[1], rhs_order);
-  b.emit([=, accumulator = b.operand(2), result = b.result()](Thread& t) {
-    t.assign(result, t, accumulator);
+  b.emit([=, result = b.result_from(2)](Thread& t) {
     product.accumulate(t.run, t.vector(left), t.vector(right), t.vector(result));
   });
 }

@@ -14,7 +14,7 @@ Schedule schedule_to_show(const Options& options, const LaunchRecord& record) {
     return Schedule::parse(finding->schedule);
   if (record.replayed && options.replay) return *options.replay;
   if (options.schedules == Options::kAllSchedules) return {.policy = Policy::kPath};
-  return {.policy = options.policy, .seed = options.seed};
+  return {.policy = options.policy, .seed = options.seed, .is_lazy = true};
 }
 
 }  // namespace

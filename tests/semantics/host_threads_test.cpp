@@ -5,18 +5,10 @@
 #include "arrays.h"
 #include "ir/errors.h"
 #include "testing.h"
+#include "thread_count.h"
 
 namespace plsim::semantics::testing {
 namespace {
-
-class ThreadCount {
- public:
-  explicit ThreadCount(int count) { set_host_threads(count); }
-  ~ThreadCount() { set_host_threads(before_); }
-
- private:
-  int before_ = host_threads();
-};
 
 TEST_CASE("every part runs once, also for two callers at a time") {
   const ThreadCount threads(4);

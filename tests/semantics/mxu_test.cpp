@@ -44,6 +44,19 @@ TEST_CASE("the MXU rounds after each group of eight, to even") {
   CHECK(sum("v4", {{0, 0x1p24}, {7, 2}, {8, 1}}) == 0x1p24 + 4);
 }
 
+TEST_CASE("a group's sum is rounded as a conversion to f32 does it, next to a power of two too") {
+  for (SimdLevel level : simd_levels()) {
+    const SimdLimit limit(level);
+    for (const double large : {0x1p24, -0x1p24, 0x1.fep24, 0x1p25, -0x1.8p25}) {
+      for (double small = -8; small <= 8; small += 0.25) {
+        CAPTURE(level, large, small);
+        const auto rounded = static_cast<double>(static_cast<float>(large + small));
+        CHECK(sum("v4", {{0, large}, {1, small}, {8, -large}}) == rounded - large);
+      }
+    }
+  }
+}
+
 TEST_CASE("each pass of the MXU starts from zero") {
   CHECK(sum("v4", {{0, 1}, {8, 1}}, 0x1p24) == 0x1p24 + 2);
   CHECK(sum("v4", {{0, 0x1p24}, {128, 1}, {136, 1}}) == 0x1p24 + 2);

@@ -74,7 +74,8 @@ TEST_CASE("a list of indices races exactly where it points") {
   const Finding finding = simulate_with_helper({3, 0}, Twin::kBuggy).record.findings.at(0);
   const Race race = std::any_cast<Race>(finding.facts);
   CHECK(text_of(race.elements) == "`y[3]`");
-  CHECK(race.earlier.place.who + race.later.place.who == "the helper");
+  CHECK(std::set{race.earlier.place.who, race.later.place.who} ==
+        std::set<std::string>{"TensorCore", "the helper"});
 }
 
 TEST_CASE("a listed index can be out of bounds") {

@@ -86,6 +86,22 @@ TEST_CASE("many short polling loops are no deadlock, though they add up", "[larg
   CHECK(cut_off.outcome() == Outcome::kUnsupported);
 }
 
+TEST_CASE("a crowd of pollers costs a few tries each, and its schedule replays") {
+  constexpr int kBlocks = 200;
+  const LaunchRecord record = simulate(taking_turns(kBlocks)).record;
+  CHECK(record.findings.empty());
+  CHECK(record.counters.ops < 100 * kBlocks);
+
+  Sketch racy = taking_turns(kBlocks);
+  racy.text += "\nplsim.store block y";
+  const std::string schedule = simulate(racy).record.findings.at(0).schedule;
+  REQUIRE(Schedule::parse(schedule).is_lazy);
+  const LaunchRecord again =
+      simulate(racy, Twin::kFixed, {.replay = Schedule::parse(schedule)}).record;
+  CHECK(again.replayed);
+  CHECK(again.findings.at(0).schedule == schedule);
+}
+
 TEST_CASE("stored schedules of deadlocks among pollers replay", "[large]") {
   for (const auto& [sketch, schedule] :
        {std::pair(taking_turns(3), "v1.702d29a9.0.random.0.9bced8ef"),

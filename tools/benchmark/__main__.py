@@ -119,7 +119,9 @@ def _long_runs() -> Iterator[Row]:
     yield from _by_size("signals, and then as many waits", "signals:{}", 100_000, 1_000_000)
     yield from _by_size("pairs of launches with one DMA", "split_copies:{}", 4000, 40_000)
     yield from _by_size("pages of an int4 cache; one is written", "page_writes:{}:4", 100, 1000)
-    yield from _by_size("the same in int8, 4 schedules", "page_writes:{}:8", 100, 1000, runner="schedules")
+    yield from _by_size(
+        "the same in int8, 4 schedules", "page_writes:{}:8", 100, 1000, runner="schedules"
+    )
 
 
 def _stopping() -> Iterator[Row]:

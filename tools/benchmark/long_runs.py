@@ -84,12 +84,16 @@ def ring_shift(steps: int) -> Call:
             copy = x.at[i], out.at[i], sent, received.at[i]
             pltpu.async_remote_copy(*copy, device_id=peer).wait()
 
-    x = np.zeros((steps, 8, 512), np.float32)
+    x = np.zeros((steps, 8, 128), np.float32)
     scratch = [pltpu.SemaphoreType.DMA, pltpu.SemaphoreType.DMA((steps,))]
-    call = pl.pallas_call(kernel, jax.typeof(x), in_specs=[_HBM], out_specs=_HBM, scratch_shapes=scratch)
+    call = pl.pallas_call(
+        kernel, jax.typeof(x), in_specs=[_HBM], out_specs=_HBM, scratch_shapes=scratch
+    )
     mesh, split = jax.sharding.Mesh(np.array(jax.devices()), ("x",)), jax.P("x")
     on_each = jax.shard_map(call, mesh=mesh, in_specs=split, out_specs=split, check_vma=False)
-    return Call(on_each, (jax.device_put(np.tile(x, (mesh.size, 1, 1)), jax.NamedSharding(mesh, split)),))
+    return Call(
+        on_each, (jax.device_put(np.tile(x, (mesh.size, 1, 1)), jax.NamedSharding(mesh, split)),)
+    )
 
 
 def page_writes(pages: int, bits: int) -> Call:

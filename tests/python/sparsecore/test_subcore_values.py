@@ -300,9 +300,7 @@ def test_labels_say_what_is_unknown_or_inferred():
 @pytest.mark.skipif(jax.__version_info__ < (0, 11), reason="JAX refuses the memory space")
 def test_a_subcore_copies_from_the_host():
     def call(x):
-        source = jax.new_ref(
-            pltpu.with_memory_space_constraint(x, pl.HOST), memory_space=pl.HOST
-        )
+        source = jax.new_ref(pltpu.with_memory_space_constraint(x, pl.HOST), memory_space=pl.HOST)
         target = jax.new_ref(jnp.zeros(x.shape, x.dtype))
         pl.kernel(lambda: pltpu.sync_copy(source, target), mesh=scalar_mesh())()
         return target[...]
@@ -314,11 +312,16 @@ def test_a_subcore_copies_from_the_host():
 @pytest.mark.parametrize("params", [REGISTERS, pltpu.CompilerParams()], ids=["rows", "tiles"])
 def test_a_pipeline_may_end_with_a_part_of_a_block(params):
     def add_one(x, out):
-        pl.loop(0, 128, step=LANES)(lambda i: out.__setitem__(pl.ds(i, LANES), x[pl.ds(i, LANES)] + 1))
+        pl.loop(0, 128, step=LANES)(
+            lambda i: out.__setitem__(pl.ds(i, LANES), x[pl.ds(i, LANES)] + 1)
+        )
 
     def kernel(x, out):
         block = [pl.BlockSpec((128,), lambda i: (i,))]
-        pltpu.emit_pipeline(add_one, grid=(8,), in_specs=block, out_specs=block)(x, out)
+        tiling = pltpu.Tiling.SPARSE_CORE if params is REGISTERS else None
+        pltpu.emit_pipeline(add_one, grid=(8,), in_specs=block, out_specs=block, tiling=tiling)(
+            x, out
+        )
 
     x = ramp(1001)
     np.testing.assert_array_equal(run(on_subcores(kernel, x, params=params), x), x + 1)
