@@ -6,6 +6,7 @@
 #include <cstdio>
 #include <future>
 
+#include "sim/debug/non_finite.h"
 #include "sim/report/render.h"
 
 namespace plsim::sim {
@@ -61,8 +62,14 @@ bool Machine::run(const Program& program, const std::string& digest, std::span<c
     for (size_t i = 0; execution && i < calls.size(); ++i)
       states[i].legacy = execution->lend(calls[i].device, self);
     if (states[0].legacy.is_dropped) unchanged = states;
-    if (recorder) recording = std::make_shared<trace::Recording>(program, options_, calls, states);
+    const Control& control = *options_.control;
+    const debug::Sought sought{control.nan_seekers > 0, control.infinity_seekers > 0};
+    const bool seeks = (sought.nans || sought.infinities) && !states[0].legacy.is_dropped;
+    if (recorder || seeks)
+      recording = std::make_shared<trace::Recording>(program, options_, calls, states);
     launch(program, options_, calls, states, number, record);
+    if (seeks && !record.failed())
+      debug::seek_non_finite(sought, calls, *recording, control, record);
   } catch (const std::exception&) {
     record.refusal = Refusal::of_current_exception("`" + program.name + "`");
   }
@@ -85,7 +92,7 @@ bool Machine::run(const Program& program, const std::string& digest, std::span<c
   if (program.uses_device_state) changed_.notify_all();
   --running_;
   ++ended_;
-  if (recording) recorder->keep(recording, record);
+  if (recording && recorder) recorder->keep(recording, record);
   const LaunchRecord& kept = conclude(std::move(record), number);
   if (self) self->record = &kept;
   for (size_t i = 0; execution && i < calls.size(); ++i)

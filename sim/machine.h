@@ -19,6 +19,7 @@ class Machine {
   Machine(const semantics::Chip& chip, Options options);
 
   const semantics::Chip& chip() const { return chip_; }
+  const Options& options() const { return options_; }
 
   // Runs a launch for which the caller has every device's arrays. Returns whether it succeeded.
   bool run(const Program& program, const std::string& digest, std::span<const Call> calls);

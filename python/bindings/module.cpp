@@ -10,6 +10,7 @@
 #include "ir/parser.h"
 #include "ir/printer.h"
 #include "semantics/host_threads.h"
+#include "sim/launch/profile.h"
 #include "sim/report/render.h"
 #include "xla_handler.h"
 
@@ -52,7 +53,7 @@ std::shared_ptr<sim::Machine> make_machine(const semantics::Chip& chip, uint64_t
                                            const std::optional<std::string>& replay,
                                            const std::vector<WarnTriple>& warn, bool strict,
                                            bool check, double patience, int64_t max_steps,
-                                           bool refusals_are_errors) {
+                                           bool refusals_are_errors, bool counts_ops) {
   sim::Options options{.seed = seed,
                        .policy = sim::policy_named(policy),
                        .schedules = schedules,
@@ -61,6 +62,7 @@ std::shared_ptr<sim::Machine> make_machine(const semantics::Chip& chip, uint64_t
                        .check = check,
                        .refusals_are_errors = refusals_are_errors};
   semantics::host_threads();  // refuses a bad PLSIM_THREADS now, and not inside a launch
+  if (counts_ops) options.profile = std::make_shared<sim::Profile>();
   if (replay) options.replay = sim::Schedule::parse(*replay);
   for (const auto& [kind, kernel, file] : warn)
     options.warn.push_back({sim::kind_named(kind), kernel, file});
@@ -77,15 +79,29 @@ struct MachineHandle {
 
 void bind_machine(nb::module_& module) {
   nb::class_<MachineHandle>(module, "Machine")
-      .def(nb::new_([](const semantics::Chip& chip, uint64_t seed, std::string_view policy,
-                       int64_t schedules, const std::optional<std::string>& replay,
-                       const std::vector<WarnTriple>& warn, bool strict, bool check,
-                       double patience, int64_t max_steps, bool refusals_are_errors) {
-             return MachineHandle{make_machine(chip, seed, policy, schedules, replay, warn, strict,
-                                               check, patience, max_steps, refusals_are_errors)};
-           }),
-           "chip"_a, "seed"_a, "policy"_a, "schedules"_a, "replay"_a.none(), "warn"_a, "strict"_a,
-           "check"_a, "patience"_a, "max_steps"_a, "refusals_are_errors"_a = false)
+      .def(
+          nb::new_([](const semantics::Chip& chip, uint64_t seed, std::string_view policy,
+                      int64_t schedules, const std::optional<std::string>& replay,
+                      const std::vector<WarnTriple>& warn, bool strict, bool check, double patience,
+                      int64_t max_steps, bool refusals_are_errors, bool counts_ops) {
+            return MachineHandle{make_machine(chip, seed, policy, schedules, replay, warn, strict,
+                                              check, patience, max_steps, refusals_are_errors,
+                                              counts_ops)};
+          }),
+          "chip"_a, "seed"_a, "policy"_a, "schedules"_a, "replay"_a.none(), "warn"_a, "strict"_a,
+          "check"_a, "patience"_a, "max_steps"_a, "refusals_are_errors"_a = false,
+          "counts_ops"_a = false)
+      .def("add_seekers",
+           [](MachineHandle& handle, int of_nans, int of_infinities) {
+             sim::Control& control = *handle.machine->options().control;
+             control.nan_seekers += of_nans;
+             control.infinity_seekers += of_infinities;
+           })
+      .def("counts",
+           [](MachineHandle& handle) {
+             const auto& profile = handle.machine->options().profile;
+             return bytes_of(profile ? profile->to_json() : "[]");
+           })
       .def("keep_launches",
            [](MachineHandle& handle) {
              return handle.machine->recorder = std::make_shared<sim::trace::Recorder>();
@@ -141,6 +157,7 @@ void bind_reports(nb::module_& module) {
     return bytes_of(sim::printable({bytes.c_str(), bytes.size()}))
         .attr("decode")("utf-8", "surrogateescape");
   });
+  module.def("remember_source", &sim::remember_source);
   module.def("internal_error", [](std::string_view subject, std::string_view cause) {
     return sim::Refusal::internal_error(subject, cause).reason;
   });

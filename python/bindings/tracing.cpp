@@ -4,10 +4,13 @@
 #include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
 #include "sim/debug/cursor.h"
+#include "sim/debug/divergence.h"
 #include "sim/debug/history.h"
+#include "sim/float_mode.h"
 #include "sim/report/render.h"
 #include "sim/tpu/units.h"
 #include "sim/trace/tracer.h"
@@ -45,12 +48,35 @@ nb::list numbered_texts(const std::vector<std::pair<int32_t, std::string>>& item
                  [](const auto& item) { return nb::make_tuple(item.first, text_of(item.second)); });
 }
 
+using Span = std::tuple<std::string, int, int, int, int>;
+
+nb::tuple span_of(const ir::SourceLine& at) {
+  return nb::make_tuple(text_of(at.file), at.line, at.column, at.end_line, at.end_column);
+}
+
+nb::tuple remark_of(const sim::Wording::Step& step) {
+  return nb::make_tuple(step.agent.trace_step, text_of(step.who), text_of(step.what),
+                        span_of(step.lines.empty() ? ir::SourceLine() : step.lines[0]));
+}
+
+nb::object divergence_of(const Recording& first, const Recording& second) {
+  const sim::IeeeFloatMode float_mode;
+  sim::debug::Ledger ours(first, poll_signals), theirs(second, poll_signals);
+  const auto found = sim::debug::divergence_of(ours, theirs);
+  if (!found) return nb::none();
+  return nb::make_tuple(
+      text_of(found->element), list_of(found->values, text_of), static_cast<int>(found->cause),
+      list_of(found->sides, remark_of), found->shape,
+      nb::bytes(found->differences.data(), found->differences.size()), found->pictures_the_output);
+}
+
 void bind_recordings(nb::module_& module) {
   nb::class_<Recorder>(module, "Recorder")
       .def("recordings", &Recorder::recordings)
       .def("launches", &Recorder::launches);
   nb::class_<Recording>(module, "Recording")
       .def_ro("number", &Recording::number)
+      .def("divergence", &divergence_of)
       .def_prop_ro("chip", [](const Recording& self) { return self.program->chip.name; })
       .def("record",
            [](const Recording& self) { return text_of(sim::to_json(std::array{&self.record})); });
@@ -107,21 +133,29 @@ void bind_outline(nb::module_& module) {
              return text_of(sim::trace::trace_json(self, {steps, picture_bytes}, poll_signals));
            })
       .def("writes_to",
-           [](const Outline& self, size_t buffer, int64_t cell) {
-             return list_of(sim::debug::writes_to(self, buffer, cell, poll_signals),
+           [](const Outline& self, size_t buffer, std::vector<int64_t> cells) {
+             return list_of(sim::debug::writes_to(self, buffer, std::move(cells), poll_signals),
                             [](const sim::debug::Write& write) {
                               return nb::make_tuple(write.step, write.carrier, write.before,
-                                                    write.after);
+                                                    write.after, write.cell, write.count);
                             });
            })
+      .def("why",
+           [](const Outline& self, size_t buffer, int64_t cell, int32_t step) {
+             const sim::Lineage found = sim::debug::why(self, buffer, cell, step, poll_signals);
+             return nb::make_tuple(text_of(found.element), found.value,
+                                   list_of(found.way, remark_of),
+                                   list_of(found.way, std::mem_fn(&sim::Lineage::Link::is_birth)),
+                                   text_of(found.source), list_of(found.remarks, remark_of));
+           })
+      .def("counts",
+           [](const Outline& self) { return text_of(sim::debug::counts_json(self, poll_signals)); })
       .def("values_at", [](const Outline& self, int32_t step) {
-        return list_of(
-            sim::debug::values_at(self, step, poll_signals), [](const sim::debug::Computed& each) {
-              const ir::SourceLine at = each.source.value_or(ir::SourceLine());
-              return nb::make_tuple(
-                  each.op, each.type, each.value,
-                  nb::make_tuple(text_of(at.file), at.line, at.column, at.end_line, at.end_column));
-            });
+        return list_of(sim::debug::values_at(self, step, poll_signals),
+                       [](const sim::debug::Computed& each) {
+                         return nb::make_tuple(each.op, each.type, each.value,
+                                               span_of(each.source.value_or(ir::SourceLine())));
+                       });
       });
 }
 
@@ -131,15 +165,31 @@ void bind_cursor(nb::module_& module) {
       .def_prop_ro("bit_width", [](const Snapshot& self) { return ir::bit_width(self.element); })
       .def("origins",
            [](const Snapshot& self) { return nb::bytes(self.origins.data(), self.origins.size()); })
+      .def_prop_ro("element", [](const Snapshot& self) { return ir::name(self.element); })
+      .def("data",
+           [](const Snapshot& self) { return nb::bytes(self.data.data(), self.data.size()); })
       .def("text", &Snapshot::text)
       .def("bits", &Snapshot::bits);
   nb::class_<Cursor>(module, "Cursor")
       .def(
           "__init__",
-          [](Cursor* self, const Outline& outline) { new (self) Cursor(outline, poll_signals); },
+          [](Cursor* self, const Outline& outline, const std::vector<Span>& spans) {
+            std::vector<ir::SourceLine> expressions;
+            expressions.reserve(spans.size());
+            for (const auto& [file, line, column, end_line, end_column] : spans)
+              expressions.push_back({file, line, column, end_line, end_column});
+            new (self) Cursor(outline, poll_signals, std::move(expressions));
+          },
           nb::keep_alive<1, 2>())
       .def("seek", &Cursor::seek)
       .def("read", &Cursor::read)
+      .def("loops", &Cursor::loops)
+      .def("latest",
+           [](const Cursor& self, int32_t thread, size_t expression) -> nb::object {
+             const auto* latest = self.latest(thread, expression);
+             if (!latest) return nb::none();
+             return nb::make_tuple(latest->when, latest->value, list_of(latest->calls, span_of));
+           })
       .def("live", [](const Cursor& self) { return numbered_texts(self.live()); })
       .def("flights", [](const Cursor& self) { return numbered_texts(self.flights()); })
       .def("refs",

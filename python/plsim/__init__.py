@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from plsim import _moved
 from plsim.errors import InternalError, KernelError, KernelWarning, Unsupported
+from plsim.lines import LineCounters
 from plsim.results import Counters, Fidelity, FidelityNote, Finding, Launch, Location
 from plsim.simulation import Simulation, simulate
 
@@ -25,6 +26,7 @@ __all__ = [
     "KernelError",
     "KernelWarning",
     "Launch",
+    "LineCounters",
     "Location",
     "Simulation",
     "Unsupported",
@@ -33,6 +35,11 @@ __all__ = [
     "numerics",
     "simulate",
 ]
+
+
+def load_ipython_extension(shell: Any) -> None:
+    """For `%load_ext plsim`."""
+    importlib.import_module("plsim.notebook").install(shell)
 
 
 def __getattr__(name: str) -> Any:

@@ -17,6 +17,10 @@ class KernelError(Exception):
     def __str__(self) -> str:
         return "\n".join(finding.text for finding in self.findings)
 
+    def _render_traceback_(self) -> list[str]:
+        """IPython shows this in place of the frames of JAX and plsim."""
+        return f"{type(self).__name__}: {self}".splitlines()
+
 
 class Unsupported(Exception):
     """plsim cannot simulate a kernel. This says nothing about whether the kernel is right."""

@@ -14,8 +14,10 @@ namespace plsim::sim::debug {
 // only while that thread is held in a hook.
 class Cursor::Paused final : public trace::Replay {
  public:
-  explicit Paused(const trace::Outline& outline)
-      : Replay(*outline.recording, outline.table), worker_([this] { work(); }) {}
+  Paused(const trace::Outline& outline, std::span<const ir::SourceLine> expressions)
+      : Replay(*outline.recording, outline.table),
+        log(outline.program(), expressions),
+        worker_([this] { work(); }) {}
 
   ~Paused() override {
     set_goal(kQuit);
@@ -36,6 +38,8 @@ class Cursor::Paused final : public trace::Replay {
   using Replay::flights;
   using Replay::run;
   using Replay::steps;
+
+  ExpressionLog log;
 
  private:
   static constexpr int32_t kQuit = -1;
@@ -63,6 +67,12 @@ class Cursor::Paused final : public trace::Replay {
     changed_.wait(lock, [&] { return goal_ == kQuit || goal_ > position; });
   }
 
+  void before_instruction(const Thread& thread, size_t position) override {
+    log.before_instruction(thread, position);
+  }
+  void after_instruction(const Thread& thread, Flow flow, bool) override {
+    if (flow == Flow::kDone) log.forget(thread);
+  }
   void before_step(const Start&) override {
     if (steps() >= goal_) hold(steps());
     if (goal_ == kQuit) throw Halt();
@@ -77,8 +87,9 @@ class Cursor::Paused final : public trace::Replay {
   std::thread worker_;
 };
 
-Cursor::Cursor(const trace::Outline& outline, trace::Poll poll)
-    : outline_(outline), poll_(std::move(poll)) {}
+Cursor::Cursor(const trace::Outline& outline, trace::Poll poll,
+               std::vector<ir::SourceLine> expressions)
+    : outline_(outline), poll_(std::move(poll)), expressions_(std::move(expressions)) {}
 
 Cursor::~Cursor() = default;
 
@@ -87,7 +98,7 @@ void Cursor::seek(int32_t step) {
   // If the wait is given up, the replay is dropped with it.
   std::unique_ptr<Paused> moving = std::move(paused_);
   if (moving && moving->steps() > step) moving.reset();
-  if (!moving) moving = std::make_unique<Paused>(outline_);
+  if (!moving) moving = std::make_unique<Paused>(outline_, expressions_);
   moving->advance_to(step, poll_);
   paused_ = std::move(moving);
 }
@@ -160,6 +171,27 @@ std::optional<trace::Snapshot> Cursor::read(size_t buffer) const {
   if (buffer >= buffers.size() || !buffers[buffer] || !buffers[buffer]->data) return std::nullopt;
   // A view can be written through, but a snapshot only reads.
   return trace::Snapshot(View(const_cast<Buffer&>(*buffers[buffer])));
+}
+
+const ExpressionLog::Latest* Cursor::latest(int32_t thread, size_t expression) const {
+  return paused().log.find(outline_.threads.at(thread).id, expression);
+}
+
+ir::Shape Cursor::loops(int32_t thread) const {
+  ir::Shape indices;
+  for (const Thread* live : paused().run().actors.live_threads()) {
+    if (live->id != outline_.threads.at(thread).id) continue;
+    for (const ir::Operation* op = live->site().op->parent; op; op = op->parent) {
+      if (op->code != ir::OpCode::scf_for) continue;
+      const auto read = [&](const ir::Value* value) {
+        const Slot& slot = outline_.program().slots.at(value);
+        return load_integer(live->data(slot), slot.element);
+      };
+      const int64_t index = read(op->regions[0].arguments[0].get());
+      indices.insert(indices.begin(), (index - read(op->operands[0])) / read(op->operands[2]));
+    }
+  }
+  return indices;
 }
 
 std::vector<Cursor::GateState> Cursor::gates() const {

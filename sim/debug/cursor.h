@@ -3,6 +3,7 @@
 #include <memory>
 #include <optional>
 
+#include "sim/debug/expression_log.h"
 #include "sim/trace/outline.h"
 #include "sim/trace/snapshot.h"
 
@@ -30,7 +31,9 @@ class Cursor {
     bool is_idle;
   };
 
-  Cursor(const trace::Outline& outline, trace::Poll poll);
+  // It notes the values of `expressions` as it goes.
+  Cursor(const trace::Outline& outline, trace::Poll poll,
+         std::vector<ir::SourceLine> expressions = {});
   ~Cursor();
 
   // Going back starts the launch again.
@@ -42,6 +45,10 @@ class Cursor {
   std::vector<Ref> refs(int32_t thread) const;
   // Empty if the buffer does not exist at this step.
   std::optional<trace::Snapshot> read(size_t buffer) const;
+  // Null if the thread has not come to it.
+  const ExpressionLog::Latest* latest(int32_t thread, size_t expression) const;
+  // For each loop that the thread is in, outermost first: how many iterations came before.
+  ir::Shape loops(int32_t thread) const;
   std::vector<GateState> gates() const;
   // Each with the step that started it, oldest first.
   std::vector<std::pair<int32_t, std::string>> flights() const;
@@ -53,6 +60,7 @@ class Cursor {
 
   const trace::Outline& outline_;
   trace::Poll poll_;
+  std::vector<ir::SourceLine> expressions_;
   std::unique_ptr<Paused> paused_;
 };
 

@@ -1,6 +1,10 @@
 #include "sim/debug/history.h"
 
 #include "semantics/message.h"
+#include "sim/debug/lineage.h"
+#include "sim/float_mode.h"
+#include "sim/launch/op_counter.h"
+#include "sim/launch/profile.h"
 #include "sim/trace/words.h"
 
 namespace plsim::sim::debug {
@@ -8,8 +12,8 @@ namespace {
 
 class WriteLog final : public trace::Replay {
  public:
-  WriteLog(const trace::Outline& outline, size_t buffer, int64_t cell)
-      : Replay(*outline.recording, outline.table), serial_(buffer), cell_(cell) {}
+  WriteLog(const trace::Outline& outline, size_t buffer, std::vector<int64_t> cells)
+      : Replay(*outline.recording, outline.table), serial_(buffer), cells_(std::move(cells)) {}
 
   void on_access(const Access& access) override {
     Replay::on_access(access);
@@ -24,7 +28,7 @@ class WriteLog final : public trace::Replay {
           semantics::message("(phase 1 has 0 of {} arrivals)", barriers[cell_].expected_arrivals());
     const std::string level = barriers.empty() ? std::to_string(gate.level)
                                                : "(" + trace::barrier_text(barriers[cell_]) + ")";
-    writes.push_back({step(), landing_, std::exchange(level_, level), level});
+    writes.push_back({step(), landing_, std::exchange(level_, level), level, cell_});
   }
 
   std::vector<Write> writes;
@@ -46,11 +50,15 @@ class WriteLog final : public trace::Replay {
   void note(Footprint& footprint, AccessKind kind, Via via) {
     if (footprint.buffer->serial != serial_ || !footprint.buffer->data || kind == AccessKind::kRead)
       return;
-    const auto meets = [element = bytes()](Interval part) {
-      return part.begin < element.end && element.begin < part.end;
-    };
-    if (std::ranges::any_of(footprint.intervals(), meets))
-      pending_ = {0, trace::carrier(via), text()};
+    const int width = ir::storage_bytes(footprint.buffer->allocation.type.element);
+    int64_t count = 0;
+    for (const Interval part : footprint.intervals()) {
+      const auto first = std::ranges::lower_bound(cells_, part.begin / width);
+      const auto end = std::lower_bound(first, cells_.end(), (part.end + width - 1) / width);
+      if (count == 0 && first != end) cell_ = *first;
+      count += end - first;
+    }
+    if (count > 0) pending_ = {0, trace::carrier(via), text(), "", cell_, count};
   }
 
   void after_instruction(const Thread&, Flow, bool) override { finish(); }
@@ -58,7 +66,9 @@ class WriteLog final : public trace::Replay {
 
   void finish() {
     if (!pending_) return;
-    writes.push_back({step(), pending_->carrier, std::move(pending_->before), text()});
+    pending_->step = step();
+    pending_->after = text();
+    writes.push_back(std::move(*pending_));
     pending_.reset();
   }
 
@@ -77,7 +87,8 @@ class WriteLog final : public trace::Replay {
   }
 
   const size_t serial_;
-  const int64_t cell_;
+  const std::vector<int64_t> cells_;  // in order
+  int64_t cell_ = cells_[0];
   std::optional<Write> pending_;
   std::string_view landing_;
   std::string level_ = "0";
@@ -129,15 +140,48 @@ class ValueLog final : public trace::Replay {
   const uint64_t thread_;
 };
 
-}  // namespace
+class Counting final : public trace::Replay {
+ public:
+  using Replay::Replay;
 
-std::vector<Write> writes_to(const trace::Outline& outline, size_t buffer, int64_t cell,
-                             const trace::Poll& poll) {
+  Profile profile;
+
+ private:
+  void prepare() override { count_ops(run()); }
+  void at_end(bool) override { profile.add(run().program, run().tally.by_op); }
+};
+
+void check_cell(const trace::Outline& outline, size_t buffer, int64_t cell) {
   if (cell < 0 || cell >= outline.buffers.at(buffer).allocation->type.count())
     throw BadInput("the buffer has no such element");
-  WriteLog log(outline, buffer, cell);
+}
+
+}  // namespace
+
+std::vector<Write> writes_to(const trace::Outline& outline, size_t buffer,
+                             std::vector<int64_t> cells, const trace::Poll& poll) {
+  if (cells.empty()) return {};
+  std::ranges::sort(cells);
+  for (const int64_t cell : {cells.front(), cells.back()}) check_cell(outline, buffer, cell);
+  WriteLog log(outline, buffer, std::move(cells));
   log.play(poll);
   return std::move(log.writes);
+}
+
+Lineage why(const trace::Outline& outline, size_t buffer, int64_t cell, int32_t step,
+            const trace::Poll& poll) {
+  check_cell(outline, buffer, cell);
+  const IeeeFloatMode float_mode;
+  Ledger ledger(*outline.recording, poll);
+  const std::optional<Datum> contents = ledger.contents(buffer, step);
+  if (!contents) throw BadInput("the buffer holds no data at this step");
+  return lineage_of(ledger, {&*contents, cell});
+}
+
+std::string counts_json(const trace::Outline& outline, const trace::Poll& poll) {
+  Counting counting(*outline.recording, outline.table);
+  counting.play(poll);
+  return counting.profile.to_json();
 }
 
 std::vector<Computed> values_at(const trace::Outline& outline, int32_t step,

@@ -6,7 +6,9 @@
 
 namespace plsim::sim {
 
+class Thread;
 class Transfer;
+struct Slot;
 
 // An asynchronous access is announced when it starts, and lasts until `completion`.
 struct Access {
@@ -71,6 +73,9 @@ class Follower : public Observer {
   virtual void on_await(const Gate& /*gate*/, int64_t /*level*/) {}
   virtual void on_change(const Gate& /*gate*/) {}
   virtual void before_landing(const Transfer& /*transfer*/) {}
+  // A slot takes the value of another, as in a loop's carry; or with no `source`, a bare integer.
+  virtual void on_assign(const Thread& /*thread*/, const Slot& /*target*/, const Thread& /*from*/,
+                         const Slot* /*source*/) {}
 };
 
 }  // namespace plsim::sim

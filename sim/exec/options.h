@@ -10,10 +10,14 @@
 
 namespace plsim::sim {
 
+class Profile;
+
 // For other host threads: how far the running launch is, and a way to end it and all later ones.
 struct Control {
   std::atomic<int64_t> ops = 0, grid_steps = 0;
   std::atomic<bool> cancelled = false;
+  // How many ask for a search of the outputs: the block's settings, and programs that are running.
+  std::atomic<int> nan_seekers = 0, infinity_seekers = 0;
 };
 
 struct Options {
@@ -26,6 +30,7 @@ struct Options {
   int64_t max_steps = 100'000'000;        // of one loop
   int64_t max_bytes = int64_t{16} << 30;  // of the scratch buffers and values of a launch
   std::shared_ptr<Control> control = std::make_shared<Control>();
+  std::shared_ptr<Profile> profile;  // if there is one, what each op does is counted in it
   std::optional<Schedule> replay;
   std::vector<WarnRule> warn;
   bool strict = false;               // follow the emitted PTX, and assume no order between DMAs

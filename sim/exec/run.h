@@ -10,6 +10,7 @@
 #include "sim/exec/horizons.h"
 #include "sim/exec/lasting_semaphores.h"
 #include "sim/exec/memory_system.h"
+#include "sim/exec/op_counts.h"
 #include "sim/exec/options.h"
 #include "sim/exec/share.h"
 #include "sim/report/findings.h"
@@ -27,6 +28,7 @@ struct Tally {
   std::unordered_set<const ir::Operation*> unspecified;  // met values for which no bits are fixed
   std::string printed;
   bool leaves_undefined = false;
+  CountsByOp by_op;  // empty unless they are asked for
 };
 
 // Of a GPU's launch with those before and after it, through griddepcontrol.

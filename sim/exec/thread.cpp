@@ -89,6 +89,7 @@ void Thread::assign(const Slot& target, const Thread& from, const Slot& source) 
     ref(target) = from.ref(source);
     return;
   }
+  if (run.follower) run.follower->on_assign(*this, target, from, &source);
   std::memcpy(data(target), from.data(source), source.count * source.width);
   tainted(target) = from.tainted(source);
   if (tainted(target))
@@ -116,6 +117,7 @@ void Thread::set_integer(const Slot& slot, int64_t value) const {
   const uint64_t bits = static_cast<uint64_t>(value) << unused >> unused;
   std::memcpy(data(slot), &bits, sizeof bits);
   tainted(slot) = false;
+  if (run.follower) run.follower->on_assign(*this, slot, *this, nullptr);
 }
 
 }  // namespace plsim::sim

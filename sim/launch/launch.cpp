@@ -6,6 +6,8 @@
 
 #include "sim/checks/checkers.h"
 #include "sim/float_mode.h"
+#include "sim/launch/op_counter.h"
+#include "sim/launch/profile.h"
 #include "sim/launch/shares.h"
 #include "sim/launch/traffic.h"
 #include "sim/schedule/explorer.h"
@@ -105,6 +107,7 @@ class Launch {
     record_.counters = run.tally.counters;
     record_.fidelity = fidelity_of(run);
     record_.printed = std::move(run.tally.printed);
+    if (options_.profile) options_.profile->add(program_, run.tally.by_op);
   }
 
   void replay(const Schedule& schedule) {
@@ -168,6 +171,7 @@ class Launch {
     for (size_t i = 0; i < calls_.size(); ++i) attach_device(run, calls_[i], states[i], in_place);
     attach_checkers(run);
     if (is_first) run.attach(traffic_counter(run));
+    if (is_first && options_.profile) count_ops(run);
     std::vector<Outputs> later_outputs;
     const auto finish = [&] {
       for (size_t i = 0; i < calls_.size(); ++i)

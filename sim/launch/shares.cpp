@@ -4,6 +4,7 @@
 #include "sim/checks/checkers.h"
 #include "sim/exec/entry.h"
 #include "sim/float_mode.h"
+#include "sim/launch/op_counter.h"
 #include "sim/launch/traffic.h"
 
 namespace plsim::sim {
@@ -20,12 +21,14 @@ void add(Counters& total, const Counters& part) {
   }
 }
 
-void deduct(const Program& program, Counters& total, const Share::Seam& seam) {
+void deduct(const Program& program, Tally& tally, const Share::Seam& seam) {
+  Counters& total = tally.counters;
   total.ops -= seam.ops;
   if (!seam.window) return;
   --total.copies;
   --total.waits;
   total.bytes_copied -= seam.target.packed_bytes();
+  if (!tally.by_op.empty()) tally.by_op[&program.kernel].bytes_copied -= seam.target.packed_bytes();
   Footprint footprint;
   footprint.resolve(seam.source);
   total.traffic[space_name(program, seam.source.buffer->allocation)].read -=
@@ -78,6 +81,7 @@ void SharedRun::execute(Member& member) {
     attach_device(run, call_, member.state, InPlace::kAllOutputs);
     attach_checkers(run);
     run.attach(traffic_counter(run));
+    if (run.options.profile) count_ops(run);
     if (member.findings.size() == 0) run.execute_threads();
     if (member.findings.size() > 0) sharing_.has_failed = true;
   } catch (const Halt&) {
@@ -112,12 +116,13 @@ void SharedRun::add_up_tallies() {
   for (const Member& member : members_) {
     for (const Share::Seam& seam : member.share.seams) {
       const auto [last, is_new] = last_blocks.try_emplace({seam.core, seam.window});
-      if (!is_new && last->second == seam.first_block) deduct(first.program, total.counters, seam);
+      if (!is_new && last->second == seam.first_block) deduct(first.program, total, seam);
       last->second = seam.last_block;
     }
     if (&member.run == &first) continue;
     const Tally& part = member.run.tally;
     add(total.counters, part.counters);
+    for (const auto& [op, counts] : part.by_op) total.by_op[op] += counts;
     std::ranges::transform(total.executed, part.executed, total.executed.begin(), std::bit_or());
     total.unspecified.insert(part.unspecified.begin(), part.unspecified.end());
   }

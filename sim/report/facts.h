@@ -539,7 +539,33 @@ struct FailedCheck {
   Place check;
 };
 
+// How an element came by its value.
+struct Lineage {
+  struct Link : Wording::Step {
+    bool is_birth = false;     // of a NaN out of none, or of an infinity out of numbers
+    bool is_pipeline = false;  // and so on no line of the kernel's body
+  };
+
+  std::string element, value;
+  // From the last write backwards. At each op it takes the operand that says most: a NaN or an
+  // infinity, or the largest term of a sum.
+  std::vector<Link> way;
+  std::string source;  // what it ends at
+  // Ops that wrapped or flushed a value, on the way or beside it.
+  std::vector<Wording::Step> remarks;
+};
+
+struct NonFiniteOutput {
+  static constexpr Kind kKind = Kind::kNonFinite;
+  std::string buffer() const { return output; }
+
+  std::string output;
+  int64_t count;
+  Lineage first;
+};
+
 // In sim/report/wording_*.cpp.
+Wording word(const NonFiniteOutput& output);
 Wording word(const Race& race);
 Wording word(const BarrierOpenedEarly& barrier);
 Wording word(const UseInFlight& use);

@@ -10,10 +10,10 @@
 namespace plsim::sim {
 namespace {
 
-constexpr std::array<std::string_view, 12> kKinds = {
-    "race",           "deadlock",           "out-of-bounds", "uninitialized",
-    "semaphore-leak", "misaligned",         "memory-limit",  "block-revisit",
-    "barrier-misuse", "schedule-dependent", "assertion",     "compiler-refusal"};
+constexpr std::array<std::string_view, 13> kKinds = {
+    "race",       "deadlock",         "out-of-bounds", "uninitialized",  "semaphore-leak",
+    "misaligned", "memory-limit",     "block-revisit", "barrier-misuse", "schedule-dependent",
+    "assertion",  "compiler-refusal", "non-finite"};
 
 }  // namespace
 

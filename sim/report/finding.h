@@ -24,6 +24,7 @@ enum class Kind : uint8_t {
   kScheduleDependent,
   kAssertion,
   kCompilerRefusal,
+  kNonFinite,
 };
 
 std::string_view name(Kind kind);

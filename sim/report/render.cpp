@@ -3,8 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <boost/algorithm/string/trim.hpp>
 #include <filesystem>
 #include <fstream>
+#include <mutex>
+#include <sstream>
 
 #include "sim/report/findings.h"
 
@@ -13,15 +16,45 @@ namespace {
 
 constexpr size_t kMaxCallers = 3;
 
-std::string source_text(const ir::SourceLine& at) {
+struct RememberedSources {
+  std::mutex mutex;
+  std::map<std::string, std::string> texts;  // by file
+} remembered;
+
+std::unique_ptr<std::istream> open_source(const std::string& file) {
+  const std::lock_guard lock(remembered.mutex);
+  if (const auto known = remembered.texts.find(file); known != remembered.texts.end())
+    return std::make_unique<std::istringstream>(known->second);
   std::error_code ignored;
-  if (!std::filesystem::is_regular_file(at.file, ignored)) return "";
-  std::ifstream file(at.file);
+  if (!std::filesystem::is_regular_file(file, ignored)) return nullptr;
+  return std::make_unique<std::ifstream>(file);
+}
+
+std::string quoted_line(const ir::SourceLine& at) {
+  const std::unique_ptr<std::istream> source = open_source(at.file);
   std::string text;
   for (int line = 0; line < at.line; ++line) {
-    if (!std::getline(file, text)) return "";
+    if (!source || !std::getline(*source, text)) return "";
   }
   return text.erase(text.find_last_not_of(" \t\r") + 1);
+}
+
+// The calls that tell `place` from others of the finding on the same line.
+std::vector<ir::SourceLine> telling_callers(const Place& place, const Finding& finding) {
+  const auto is_on_line = [](const ir::SourceLine& at) {
+    return [&](const ir::SourceLine& x) { return x.file == at.file && x.line == at.line; };
+  };
+  std::vector<ir::SourceLine> callers;
+  for (const Place& other : finding.places) {
+    if (other.lines.empty() || !is_on_line(place.lines[0])(other.lines[0])) continue;
+    for (const ir::SourceLine& caller : place.lines) {
+      if (std::ranges::none_of(other.lines, is_on_line(caller)) &&
+          std::ranges::none_of(callers, is_on_line(caller))) {
+        callers.push_back(caller);
+      }
+    }
+  }
+  return callers;
 }
 
 // Python counts columns in bytes; a terminal does not.
@@ -34,7 +67,8 @@ std::string label_of(const Wording::Step& place) {
 }
 
 // Quotes the line once, with a label for each of `places`, which all have the same lines.
-std::string render_places(std::span<const Wording::Step> places, size_t gutter) {
+std::string render_places(std::span<const Wording::Step> places, size_t gutter,
+                          const Finding& finding) {
   const std::string margin(gutter, ' ');
   const auto labels = [&](const std::string& prefix) {
     std::string out;
@@ -44,7 +78,7 @@ std::string render_places(std::span<const Wording::Step> places, size_t gutter) 
   if (places[0].lines.empty()) return labels("--> ");
   const ir::SourceLine& at = places[0].lines.front();
   std::string out = fmt::format("{}--> {}:{}\n", margin, at.file, at.line);
-  const std::string text = source_text(at);
+  const std::string text = quoted_line(at);
   if (text.empty()) {
     out += labels(" | ");
   } else {
@@ -60,11 +94,17 @@ std::string render_places(std::span<const Wording::Step> places, size_t gutter) 
   }
   // Frames in the same file are mostly the decorators of enclosing loops, which say nothing new.
   std::vector<std::string> files = {at.file};
+  const std::vector<ir::SourceLine> telling = telling_callers(places[0], finding);
+  size_t shown = 0;
   for (const ir::SourceLine& caller : places[0].lines) {
-    if (files.size() > kMaxCallers || std::count(files.begin(), files.end(), caller.file) > 0)
+    const bool is_telling = std::ranges::count(telling, caller) > 0;
+    if (shown == kMaxCallers || (!is_telling && std::ranges::count(files, caller.file) > 0))
       continue;
+    ++shown;
     files.push_back(caller.file);
-    out += fmt::format("{} | called from {}:{}\n", margin, caller.file, caller.line);
+    const std::string call = is_telling ? boost::trim_left_copy(quoted_line(caller)) : "";
+    out += fmt::format("{} | called from {}:{}{}\n", margin, caller.file, caller.line,
+                       call.empty() ? "" : "  " + call);
   }
   return out;
 }
@@ -76,6 +116,11 @@ std::string how_to_allow(const Finding& finding) {
 }
 
 }  // namespace
+
+void remember_source(const std::string& file, std::string text) {
+  const std::lock_guard lock(remembered.mutex);
+  remembered.texts[file] = std::move(text);
+}
 
 std::string printable(std::string_view text) {
   std::string out;
@@ -126,7 +171,7 @@ std::string render(const Finding& finding) {
   for (auto first = finding.places.begin(); first != finding.places.end();) {
     const auto end = std::find_if(first, finding.places.end(),
                                   [&](const Place& place) { return place.lines != first->lines; });
-    out += render_places({first, end}, gutter);
+    out += render_places({first, end}, gutter, finding);
     first = end;
   }
   const auto add = [&](std::string_view tag, const std::string& text) {

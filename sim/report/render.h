@@ -11,6 +11,9 @@ namespace plsim::sim {
 // Quotes the source lines, if their files can be read.
 std::string render(const Finding& finding);
 
+// Has `render` quote this text for a file that is not on disk, such as a notebook's cell.
+void remember_source(const std::string& file, std::string text);
+
 // The wording's notes, and one if the launch had too many findings to keep.
 std::vector<std::string> notes_of(const Finding& finding);
 

@@ -62,6 +62,11 @@ bool is_across_devices(const Race& race) {
   return race.earlier.place.agent.device != race.later.place.agent.device;
 }
 
+bool is_same_thread(const Agent& a, const Agent& b) {
+  return std::tie(a.device, a.unit, a.warpgroup, a.warp) ==
+         std::tie(b.device, b.unit, b.warpgroup, b.warp);
+}
+
 bool are_atomics(const Race& race) {
   return race.earlier.kind == AccessKind::kAtomic && race.later.kind == AccessKind::kAtomic;
 }
@@ -161,6 +166,23 @@ Explanation explain_unawaited(const Race& race, NearMiss near_miss) {
               is_dma ? "call wait_recv on the receiving device first"
                      : "wait without wait_read_only first"};
     }
+  }
+  // A wait of its own thread may well be the next line, and only the other thread is ahead of it.
+  const Agent &first = race.earlier.place.agent, &second = race.later.place.agent;
+  const bool is_awaited_by_its_own =
+      race.earlier.via == Via::kTensorCore || race.earlier.via == Via::kTmemAccess ||
+      (race.earlier.via == Via::kTma &&
+       race.is_in_smem == (race.earlier.kind == AccessKind::kRead)) ||
+      (race.earlier.via == Via::kDma &&
+       (race.earlier.kind == AccessKind::kRead || first.device == second.device));
+  if (is_awaited_by_its_own && !race.later.boundary && !is_same_thread(first, second)) {
+    return {
+        "the first access is asynchronous, and nothing tells the second thread of its start or "
+        "its end; a wait holds back only the thread that makes it",
+        fmt::format("order the two threads with {}: before the first access if it needs what the "
+                    "second does, or else {}, and pass that on",
+                    race.earlier.via == Via::kDma ? "a semaphore" : "a barrier or a semaphore",
+                    how_to_wait(race.earlier, race.is_in_smem))};
   }
   return {"the first access is asynchronous, and no wait for it comes before the second",
           how_to_wait(race.earlier, race.is_in_smem)};

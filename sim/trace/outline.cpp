@@ -65,6 +65,12 @@ class Outliner final : public Replay {
     for (const Finding& finding : outline_.recording->record.findings) {
       Outline::Found& found = outline_.findings.emplace_back(Outline::Found{finding});
       found.place_steps.assign(finding.places.size(), Outline::kNone);
+      if (finding.kind == Kind::kNonFinite && !finding.places.empty()) {  // a replay has found it
+        found.step = finding.places[0].agent.trace_step;
+        std::ranges::transform(finding.places, found.place_steps.begin(),
+                               [](const Place& place) { return place.agent.trace_step; });
+        continue;
+      }
       const auto same = std::ranges::find(again, finding.identity(), &Finding::identity);
       if (same == again.end() ||
           !std::ranges::equal(same->places, finding.places, {}, &Place::lines, &Place::lines))

@@ -12,12 +12,16 @@ Schedule schedule_to_show(const Options& options, const LaunchRecord& record) {
   const auto finding = error != record.findings.end() ? error : record.findings.begin();
   if (finding != record.findings.end() && !finding->schedule.empty())
     return Schedule::parse(finding->schedule);
+  return first_schedule(options, record);
+}
+
+}  // namespace
+
+Schedule first_schedule(const Options& options, const LaunchRecord& record) {
   if (record.replayed && options.replay) return *options.replay;
   if (options.schedules == Options::kAllSchedules) return {.policy = Policy::kPath};
   return {.policy = options.policy, .seed = options.seed, .is_lazy = true};
 }
-
-}  // namespace
 
 Recording::Recording(const Program& program, Options options, std::span<const Call> calls,
                      std::vector<DeviceState> states)

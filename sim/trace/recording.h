@@ -32,6 +32,9 @@ struct Recording {
   int64_t number = 0;  // among all the machine's launches, from 1
 };
 
+// The one that gave the launch's outputs.
+Schedule first_schedule(const Options& options, const LaunchRecord& record);
+
 // Keeps the launches of a machine. Any host thread may call it.
 class Recorder {
  public:

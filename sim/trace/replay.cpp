@@ -36,6 +36,7 @@ void Replay::play(const Poll& poll) {
   }
   for (const Buffer* buffer : buffers_) buffer->load_all();  // any part may be looked at
   attach_checkers(run);
+  prepare();
   try {
     run.execute();
   } catch (const Halt&) {
@@ -54,6 +55,7 @@ void Replay::begin(const Start& start) {
 }
 
 Flow Replay::execute(Thread& thread, size_t position) {
+  before_instruction(thread, position);
   const LineTable::Entry entry = table_.entries[position];
   Progress& progress = progress_[thread.id];
   if (!progress.paused) {

@@ -36,6 +36,8 @@ class Replay : public Follower {
   // A subclass ends it early by throwing Halt from one of its hooks.
   void play(const Poll& poll);
 
+  bool is_cut_short() const { return steps_ == kMaxSteps; }
+
   void on_access(const Access& access) override;
   void on_scope(const ScopeChange& change) override;
   void on_start(const Transfer& transfer) override;
@@ -51,6 +53,10 @@ class Replay : public Follower {
     bool resumes = false;
   };
 
+  // The run has its devices and its checkers, and has not begun.
+  virtual void prepare() {}
+  // It comes before `before_step`, if the instruction begins a step.
+  virtual void before_instruction(const Thread& /*thread*/, size_t /*position*/) {}
   // Step number `steps()` is next.
   virtual void before_step(const Start& /*start*/) {}
   // The op has its results only if `is_complete`; it may have paused, or have more instructions.

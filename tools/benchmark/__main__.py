@@ -80,6 +80,18 @@ def _checks() -> Iterator[Row]:
         yield name, milliseconds(own), ratio(own, unchecked), *sizes
 
 
+def _insight() -> Iterator[Row]:
+    yield "flash attention with", "against a plain run"
+    runners = {
+        "counters": "counters or coverage",
+        "debug-nans": "the search for NaNs, and none in the output",
+        "nan-found": "a NaN in the output, which is followed to its op",
+    }
+    plain, *results = compare(*(Cell("tpu_flash_attention", x) for x in ("plsim", *runners)))
+    for what, result in zip(runners.values(), results, strict=True):
+        yield what, ratio(result, plain)
+
+
 def _growing(what: str, sizes: tuple[int, ...], *cells: Cell) -> Iterator[Row]:
     results = compare(*cells)
     for i in range(1, len(sizes)):
@@ -145,6 +157,7 @@ _TABLES = {
     "numpy": _numpy,
     "blackwell": _blackwell,
     "checks": _checks,
+    "insight": _insight,
     "growth": _growth,
     "pods": _pods,
     "long-runs": _long_runs,

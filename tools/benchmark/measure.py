@@ -10,6 +10,7 @@ import json
 import statistics
 import sys
 import time
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -57,6 +58,13 @@ def _setting(runner: str, chip: str) -> contextlib.AbstractContextManager[Any]:
             return _interpreter(True)
         case "schedules":
             return plsim.simulate(chip, schedules=4)
+        case "debug-nans":
+            return plsim.simulate(chip, debug_nans=True)
+        case "nan-found":
+            warnings.simplefilter("ignore", plsim.KernelWarning)
+            return plsim.simulate(chip, debug_nans=True, warn="non-finite")
+        case "counters":
+            return plsim.simulate(chip, counters=True)
         case "cpu-math":
             return plsim.simulate(chip, outer_math="cpu")
         case "h100":
@@ -97,6 +105,8 @@ def _serve(name: str, runner: str) -> None:
     with _setting(runner, workloads.chip_of(name)):
         call = _build(name)
         args = jax.block_until_ready(jax.device_put(call.args))
+        if runner == "nan-found":
+            args = [args[0].at[..., -1, 0].set(np.inf), *args[1:]]
         run: Callable[[], Any] = functools.partial(jax.jit(call.function), *args)
         if runner == "numpy":
             run = _with_numpy(name, call)

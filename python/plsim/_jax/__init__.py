@@ -17,6 +17,7 @@ from plsim._jax import (
     launches,
     names,
     outer_math,
+    wrapped_names,
 )
 from plsim._jax.executions import Attendant, forget_failures, has_started, wait_for_launches
 from plsim._jax.private import source_info_util
@@ -44,6 +45,7 @@ def _patch_for_innermost_block() -> None:
         kernel_lines.keep(patches)
         executions.attend(patches, attendant)
         names.keep(patches)
+        wrapped_names.keep(patches)
         if arithmetic == "chip":
             outer_math.use_the_chips(patches, chip)
         _active.push(patches.pop_all())

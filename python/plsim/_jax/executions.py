@@ -7,6 +7,7 @@ results, and a later wait such as `np.asarray` could not be interrupted.
 from __future__ import annotations
 
 import contextlib
+import contextvars
 import copy
 import re
 from collections.abc import Callable
@@ -17,7 +18,7 @@ import jax
 
 from plsim._jax.ffi_call import LAUNCH_EFFECT
 from plsim._jax.patching import set_attribute
-from plsim._jax.private import dispatch, pxla, xla_bridge
+from plsim._jax.private import api_util, config, dispatch, pxla, xla_bridge
 
 T = TypeVar("T")
 
@@ -27,6 +28,9 @@ _COLLECTIVE = re.compile(r"all-(gather|reduce|to-all)|collective-|reduce-scatter
 class Attendant(Protocol):
     def before_launch(self) -> None:
         """May refuse it. It is called as a launch is lowered, and before a program runs."""
+
+    def seeking(self, nans: bool, infinities: bool) -> contextlib.AbstractContextManager[None]:
+        """Within it, such values in a launch's outputs are findings."""
 
     def attend(self, work: Callable[[], T], has_collectives: Callable[[], bool]) -> T:
         """Returns `work()`, which runs a program to its end."""
@@ -74,12 +78,32 @@ def attend(patches: ExitStack, attendant: Attendant) -> None:
         execute = copy.copy(execute)
         execute.xla_executable = _Executable(execute.xla_executable, attendant)
         try:
-            return call(execute, *args)
+            with attendant.seeking(config.debug_nans.value, config.debug_infs.value):
+                return call(execute, *args)
         finally:
             # The next program has nothing to wait for, and a failed token would fail it too.
             dispatch.runtime_tokens.current_tokens.pop(LAUNCH_EFFECT, None)
 
     set_attribute(patches, pxla.ExecuteReplicated, "__call__", attended_call)
+    check = _without_recursion(api_util.maybe_recursive_nan_check)
+    set_attribute(patches, api_util, "maybe_recursive_nan_check", check)
+
+
+def _without_recursion(run_op_by_op: Callable[..., Any]) -> Callable[..., Any]:
+    """JAX looks for a NaN's op by running a function without jit, but a kernel jits itself again."""
+    under_way = contextvars.ContextVar[tuple[object, ...]]("under_way", default=())
+
+    def guarded(error: Any, function: Any, *args: Any, **kwargs: Any) -> Any:
+        code = getattr(function, "__code__", function)
+        if code in under_way.get() and "pallas" in getattr(function, "__module__", ""):
+            raise FloatingPointError(f"invalid value ({error.ty}) in the output of a kernel")
+        token = under_way.set((*under_way.get(), code))
+        try:
+            return run_op_by_op(error, function, *args, **kwargs)
+        finally:
+            under_way.reset(token)
+
+    return guarded
 
 
 def has_started() -> bool:

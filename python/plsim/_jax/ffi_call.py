@@ -7,6 +7,7 @@ import dataclasses
 import functools
 import hashlib
 import json
+import linecache
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -16,6 +17,7 @@ import numpy as np
 from jax import lax
 
 from plsim import _core
+from plsim._jax.ir_text import quote
 from plsim._jax.private import core, dtypes, effects, hlo, ir, mlir, sharding_impls
 
 
@@ -56,6 +58,10 @@ def compile_kernel(chip: _core.Chip, text: str) -> str:
     """Returns the digest by which launches name the kernel."""
     digest = _digest(chip, text)
     _core.compile(chip, digest, text)
+    # A notebook keeps its cells there, with no time of change, since they are in no file.
+    for file, entry in list(linecache.cache.items()):
+        if len(entry) == 4 and entry[1] is None and quote(file) in text:
+            _core.remember_source(file, "".join(entry[2]))
     return digest
 
 

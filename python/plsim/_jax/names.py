@@ -48,6 +48,8 @@ def keep(patches: ExitStack) -> None:
         rules = tpu_lowering.lowering_rules[core_type]
         set_item(patches, rules, scope, _naming_allocations(rules[scope]))
         set_item(patches, rules, primitives.jit_p, _with_call_site(rules[primitives.jit_p]))
+        for body in [each for each in rules if each.name == "pipeline_body"]:
+            set_item(patches, rules, body, _naming_blocks(rules[body]))
 
 
 def _with_call_site(rule: Callable[..., Any]) -> Callable[..., Any]:
@@ -119,8 +121,25 @@ def _naming_allocations(rule: Callable[..., Any]) -> Callable[..., Any]:
             if op.operation.name in ("memref.alloca", "tpu.alloca_union", "tpu.sem_alloc")
         )
         for name, op in zip(parameter_names(jaxpr), allocations, strict=False):
-            if name:
+            if name and "plsim.name" not in op.attributes:
                 op.attributes["plsim.name"] = ir.StringAttr.get(name)
         return results
+
+    return wrapper
+
+
+def _naming_blocks(rule: Callable[..., Any]) -> Callable[..., Any]:
+    """Newer JAX traces the body of an emit_pipeline before it allocates the blocks."""
+
+    def wrapper(ctx: Any, *args: Any, jaxpr: Any, in_tree: Any, **params: Any) -> Any:
+        blocks = in_tree.unflatten(args)[-1]
+        for block, name in zip(blocks[::-1], parameter_names(jaxpr)[::-1], strict=False):
+            maker = getattr(getattr(block, "ref", block), "owner", None)
+            is_allocation = (
+                getattr(getattr(maker, "operation", None), "name", "") == "memref.alloca"
+            )
+            if maker is not None and is_allocation and name.isidentifier():
+                maker.attributes["plsim.name"] = ir.StringAttr.get(name)
+        return rule(ctx, *args, jaxpr=jaxpr, in_tree=in_tree, **params)
 
     return wrapper

@@ -22,6 +22,7 @@ def _module(*names: str) -> Any:
     raise ImportError(f"plsim needs {names[0]}, which JAX {jax.__version__} does not have")
 
 
+api_util = _module("jax._src.api_util")
 callback = _module("jax._src.callback")
 config = _module("jax._src.config")
 compiler = _module("jax._src.compiler")
@@ -36,6 +37,7 @@ lib = _module("jax._src.lib")
 mesh_lib = _module("jax._src.mesh")
 mesh_utils = _module("jax._src.mesh_utils")
 mlir = _module("jax._src.interpreters.mlir")
+partial_eval = _module("jax._src.interpreters.partial_eval")
 pxla = _module("jax._src.interpreters.pxla")
 shard_map = _module("jax._src.shard_map")
 sharding_impls = _module("jax._src.sharding_impls")

@@ -18,6 +18,9 @@ _SETTINGS = (
     "max_steps",
     "outer_math",
     "refusals",
+    "debug_nans",
+    "debug_infs",
+    "coverage",
 )
 
 
@@ -75,6 +78,19 @@ def add_flags(add: Callable[..., object], prefix: str) -> None:
         "no-check",
         "report only deadlocks, failed assertions and out-of-bounds accesses",
         action="store_false",
+    )
+    flag("debug-nans", "report a NaN in an output, with the op that made it", action="store_true")
+    flag("debug-infs", "the same for an infinity", action="store_true")
+    flag("no-coverage", "let coverage.py count a kernel's lines when traced", action="store_false")
+
+
+def add_why(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--why",
+        action="append",
+        default=[],
+        metavar="[LAUNCH:]REF[INDEX]",
+        help="show how an element came by its last value; repeatable",
     )
 
 

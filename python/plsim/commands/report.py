@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 
-from plsim.commands import ExitCode, terminal, traced_run
+from plsim.commands import ExitCode, flags, terminal, traced_run
 from plsim.commands.script import Script
 from plsim.trace import Report
 
@@ -20,18 +20,21 @@ def declare(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> No
     report.add_argument(
         "-o", "--out", default="report.html", metavar="FILE", help="default: report.html"
     )
+    flags.add_why(report)
     traced_run.declare(report)
     report.set_defaults(main=main)
 
 
 def main(args: argparse.Namespace) -> int:
+    from plsim.debug import answers
+
     script = Script.given(args)
     path = script.output("-o", args.out)
     tracing, code = traced_run.traced(args, script)
     if not tracing.launches:
         terminal.show_line(f"there is nothing to show, so {args.out} was not written")
         return code or ExitCode.BAD_INPUT
-    report = Report.of(tracing)
+    report = Report.of(tracing, answers(tracing, args.why))
     report.save(path)
     terminal.show_line("\n  ".join([f"wrote {args.out}", *report.left_out]), is_good=True)
     return code

@@ -14,6 +14,7 @@ from plsim.commands import ExitCode, flags, terminal
 from plsim.commands.script import Script, show_error, take_stdout
 from plsim.errors import KernelError
 from plsim.files import write_file
+from plsim.lines import table
 from plsim.results import Launch
 from plsim.simulation import Simulation, simulate
 from plsim.trace import perfetto
@@ -33,6 +34,8 @@ def declare(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> No
     run.add_argument("--json", metavar="FILE|-", help="write the launches and findings as JSON")
     run.add_argument("--dump-ir", metavar="DIR", type=Path, help="write each kernel's IR there")
     run.add_argument("--trace", metavar="FILE", help="write each launch's steps, for Perfetto")
+    flags.add_why(run)
+    run.add_argument("--counters", action="store_true", help="show what each line has done")
     run.add_argument(
         "--require-launch", action="store_true", help="exit with 2 if no kernel is launched"
     )
@@ -45,6 +48,15 @@ def _dump_ir(folder: Path, launches: Sequence[Launch]) -> None:
     for number, (ir, name) in enumerate(names.items()):
         stem = re.sub(r"[^\w.-]+", "_", name, flags=re.ASCII)[:100]
         write_file(folder / f"{number}-{stem}.mlir", ir.encode())
+
+
+def _show_lineages(simulation: Simulation, questions: Sequence[str]) -> None:
+    from plsim.debug import why
+
+    for launch, lineages in why.answers(simulation.tracing(), questions).items():
+        for lineage in lineages:
+            told = "\n".join(why.told(lineage))
+            terminal.show_line(f"after launch {launch.number}, {told}", is_good=True)
 
 
 def show_outcome(
@@ -71,7 +83,12 @@ def main(args: argparse.Namespace) -> int:
         raise ValueError("run needs --chip, before the script")
     script = Script.given(args)
     settings = flags.given_settings(args)
-    simulation = simulate(args.chip, **settings, trace=args.trace is not None)
+    simulation = simulate(
+        args.chip,
+        **settings,
+        trace=bool(args.trace is not None or args.why),
+        counters=args.counters,
+    )
     json_path = None if args.json in (None, "-") else script.output("--json", args.json)
     trace_path = None if args.trace is None else script.output("--trace", args.trace)
     ir_folder = args.dump_ir and args.dump_ir.absolute()
@@ -90,6 +107,9 @@ def main(args: argparse.Namespace) -> int:
         terminal.show_line("--require-launch fails the run")
         code = ExitCode.BAD_INPUT
 
+    if args.counters:
+        for text in table.tables(simulation.line_counters):
+            terminal.show_line(text, is_good=True)
     if args.json:
         content = simulation._machine.report(code).decode(errors="replace").encode()
         if json_path:
@@ -104,4 +124,6 @@ def main(args: argparse.Namespace) -> int:
         terminal.show_line(line, is_good=True)
     if ir_folder:
         _dump_ir(ir_folder, simulation.launches)
+    if args.why:
+        _show_lineages(simulation, args.why)
     return code

@@ -24,7 +24,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
     Script.declare(parser)
 
 
-def _use_recorded_source(file: golden.Golden, launch: TracedLaunch) -> None:
+def use_recorded_source(file: golden.Golden, launch: TracedLaunch) -> None:
     """The kernel's lines are those of the text that was recorded, whatever is on disk now."""
     for path in {at.file for stack in launch.stacks for at in stack}:
         functions = [each for each in file.sources if f"/{path}".endswith(f"/{each['file']}")]
@@ -40,7 +40,7 @@ def _use_recorded_source(file: golden.Golden, launch: TracedLaunch) -> None:
         linecache.cache[path] = (0, None, lines, path)
 
 
-def _rerun(file: golden.Golden, simulation: Simulation) -> Exception | int:
+def rerun(file: golden.Golden, simulation: Simulation) -> Exception | int:
     try:
         with warnings.catch_warnings(), simulation:
             warnings.simplefilter("ignore", KernelWarning)  # they are shown with the errors
@@ -60,9 +60,9 @@ def traced(args: argparse.Namespace, script: Script) -> tuple[Tracing, int]:
         file = golden.load(script.argv[0])
         settings = file.simulate_settings() | settings
         simulation = simulate(args.chip or file.chip, **settings, trace=True)
-        outcome = _rerun(file, simulation)
+        outcome = rerun(file, simulation)
         for launch in simulation.tracing().launches:
-            _use_recorded_source(file, launch)
+            use_recorded_source(file, launch)
     elif args.chip is None:
         raise ValueError(f"{args.command} needs --chip, before the script")
     else:

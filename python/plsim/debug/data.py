@@ -6,7 +6,7 @@ import dataclasses
 import enum
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -74,6 +74,45 @@ def split(text: str) -> tuple[str, str]:
     return match[1], match[2] or "..."
 
 
+def unknown_name(session: Session, name: str) -> CommandError:
+    names = ", ".join(dict.fromkeys(ref.name for ref in refs(session)))
+    return CommandError(
+        f"there is no ref `{name}`; this thread has {names}. "
+        "`locals` lists the variables, and `values` shows what a line computes"
+    )
+
+
+def numbered(values: Sequence[_core.Snapshot], number: str) -> _core.Snapshot:
+    if not (number.isdecimal() and 0 < int(number) <= len(values)):
+        raise CommandError(f"there is no ${number}; `values` numbers what it shows")
+    return values[int(number) - 1]
+
+
+def array_of(snapshot: _core.Snapshot) -> Any:
+    """Undefined elements are masked. Types that NumPy lacks become float32 or int8."""
+    from plsim._jax.ir_text import dtype_named
+
+    dtype = dtype_named("i64" if snapshot.element == "index" else snapshot.element)
+    array = np.frombuffer(snapshot.data(), dtype).reshape(snapshot.shape)
+    if dtype.type.__module__ != "numpy":
+        array = array.astype(np.int8 if snapshot.element.startswith("i") else np.float32)
+    undefined = np.frombuffer(snapshot.origins(), np.uint8).reshape(snapshot.shape) != 0
+    return np.ma.array(array, mask=undefined) if undefined.any() else array
+
+
+def oddities(array: Any, *, with_zeros: bool = False) -> list[str]:
+    """Such as "3 NaN, the first at [5, 0]"."""
+    values, undefined = np.ma.getdata(array), np.ma.getmaskarray(array)
+    sorts = {"NaN": np.isnan(values) & ~undefined, "infinite": np.isinf(values) & ~undefined}
+    if with_zeros:
+        sorts |= {"undefined": undefined, "zero": (values == 0) & ~undefined}
+    return [
+        f"{flags.sum()} {sort}, the first at {list(map(int, np.unravel_index(flags.argmax(), flags.shape)))}"
+        for sort, flags in sorts.items()
+        if flags.any()
+    ]
+
+
 def ref_named(session: Session, text: str, *, whole_array: bool = False) -> tuple[Ref, Selection]:
     hidden = (Role.OTHER_BLOCK, Role.BLOCK if whole_array else Role.ARRAY)
     known = refs(session)
@@ -85,11 +124,7 @@ def ref_named(session: Session, text: str, *, whole_array: bool = False) -> tupl
         x for x in known if f"#{x.buffer}" == name or (x.name == name and x.role not in hidden)
     ]
     if not named:
-        names = ", ".join(dict.fromkeys(ref.name for ref in known))
-        raise CommandError(
-            f"there is no ref `{name}`; this thread has {names}. "
-            "Other variables have no names here: `values` shows what a line computes"
-        )
+        raise unknown_name(session, name)
     # Scopes that follow each other may use one name; the newest is the one that is open.
     ref = [named[0], *(each for each in named if each.exists)][-1]
     return ref, selection(session, ref.shape, index)
@@ -138,7 +173,8 @@ def shown(snapshot: _core.Snapshot, part: Selection, form: str = "", *, brief: b
     if brief:
         first = part.cells([each[: 2 * _EDGE] for each in ranges]).ravel()[: 2 * _EDGE]
         line = " ".join(map(text, first)) + (" ..." if selected.size > first.size else "")
-        return (f"[{line}]" if part.shape else line) + (f"  {note}" if note and part.shape else "")
+        notes = "; ".join(filter(None, [note, *oddities(array_of(snapshot))]))
+        return f"[{line}]  {notes}".rstrip() if part.shape else line
     is_long = selected.size > _SHOWN_IN_FULL
     # One more than the edges, so that NumPy sees that something is left out.
     picks = [

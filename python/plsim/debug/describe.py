@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import re
 
+import numpy as np
+
 from plsim.debug.session import Session, Stop
-from plsim.debug.stops import Write
+from plsim.debug.stops import Watch, Write
 from plsim.trace.launches import FRAME, NONE, Found, SourceLine, TracedLaunch
 
 
@@ -69,6 +71,9 @@ def stop(session: Session, reason: Stop) -> str:
     point = session.points[reason.number]
     if write := reason.write:
         change = f"{write.before} -> {write.after}"
+        if isinstance(point, Watch) and point.shape:
+            first = list(map(int, np.unravel_index(write.cell, point.shape)))
+            change = f"{write.elements} written, of which {first}: {change}"
         return f"Watch {reason.number} {point}: {change} {writer(session.launch, write)}"
     return f"Breakpoint {reason.number} {point}"
 

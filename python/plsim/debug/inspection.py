@@ -2,15 +2,27 @@
 
 from __future__ import annotations
 
+import contextlib
 import linecache
 import re
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from plsim import _core
-from plsim.debug import data, describe
+from plsim.debug import data, describe, expressions, variables, why
+from plsim.debug.expressions import Expression
 from plsim.debug.session import Session
-from plsim.debug.stops import CommandError, Write, line_named, lines_in, steps_on, variables_at
-from plsim.trace.launches import FRAME, NONE, SourceLine
+from plsim.debug.stops import (
+    VARIABLES,
+    CommandError,
+    Watch,
+    Write,
+    line_named,
+    lines_in,
+    steps_on,
+)
+from plsim.lines import table
+from plsim.trace.launches import FRAME, NONE, SourceLine, Span
 
 _MAX_ROWS = 40
 _LISTED_AROUND = 5
@@ -49,6 +61,11 @@ class Inspector:
         yield describe.position(session)
         for at in session.stack[session.frame + 1 :]:
             yield f"  called from {describe.quoted(at)}"
+
+    def loops(self, _: str) -> Iterator[str]:
+        session = self._session
+        grid = session.launch.step(session.own_step).grid
+        yield f"grid = {tuple(grid)}, loops = {tuple(session.cursor.loops(session.thread))}"
 
     def _span(self, argument: str) -> tuple[str, int, int]:
         here, launches = self._here(), [self._session.launch]
@@ -102,18 +119,11 @@ class Inspector:
             form, _, argument = argument[1:].partition(" ")
             if form not in data.FORMATS:
                 raise CommandError("the formats are /x for the bits and /u for unsigned")
-        if argument.strip().startswith("$"):
-            name, index = data.split(argument)
-            if not (name[1:].isdecimal() and 0 < int(name[1:]) <= len(self._values)):
-                raise CommandError(f"there is no {name}; `values` numbers what it shows")
-            value = self._values[int(name[1:]) - 1]
-            yield data.shown(value, data.selection(self._session, value.shape, index), form)
+        session = self._session
+        if not whole_array and not self._is_ref(argument):
+            yield from self._evaluated(argument.strip(), form)
             return
-        variables = variables_at(self._session.launch, self._session.own_step)
-        if argument in variables and all(x.name != argument for x in data.refs(self._session)):
-            yield str(variables[argument])
-            return
-        ref, part = data.ref_named(self._session, argument, whole_array=whole_array)
+        ref, part = data.ref_named(session, argument, whole_array=whole_array)
         if not ref.exists:
             raise CommandError(f"`{ref.name}` is not allocated at this step")
         yield f"{ref.name}: {_about(ref)}"
@@ -124,6 +134,70 @@ class Inspector:
         for buffer, cell, _, name, state, _ in self._session.cursor.gates():
             if buffer == ref.buffer and cell in cells:
                 yield f"{name}: {state}"
+
+    def _is_ref(self, text: str) -> bool:
+        """Whether it is a ref's name, with at most an index that needs no data."""
+        for ref in data.refs(self._session):
+            if match := re.fullmatch(rf"\s*{re.escape(ref.name)}\s*(\[.*])?\s*", text):
+                names = re.findall(r"(?<![\w$])[A-Za-z_$]\w*", match[1] or "")
+                return set(names) <= {*VARIABLES, "None"}
+        return text.strip().startswith("#")
+
+    def _evaluated(self, text: str, form: str) -> Iterator[str]:
+        session = self._session
+        match = re.fullmatch(r"(\$|locals\.)?(\w+)\s*(?:\[([^\[\]A-Za-z]+)])?", text)
+        is_local = match and match[2] in variables.bindings_at(self._here())
+        if match and (match[1] == "$" or (is_local and (match[1] or match[2] not in VARIABLES))):
+            is_numbered = match[1] == "$"
+            value = (
+                data.numbered(self._values, match[2])
+                if is_numbered
+                else variables.value_of(session, match[2])
+            )
+            yield data.shown(value, data.selection(session, value.shape, match[3] or "..."), form)
+            return
+        if form or not text:
+            raise CommandError("expected the name of a ref, and perhaps an index: x_ref[0, :4]")
+        yield str(Expression(text).value(session, self._values)).replace("--", "?")
+        if is_local:
+            yield f"The kernel's own `{text}` is `locals.{text}`."
+
+    def _value_of(self, text: str) -> object:
+        session = self._session
+        if not text.startswith("array "):
+            return Expression(text).value(session, self._values)
+        ref, part = data.ref_named(session, text.removeprefix("array "), whole_array=True)
+        if (contents := session.cursor.read(ref.buffer)) is None:
+            raise CommandError(f"`{ref.name}` holds no data at this step")
+        return data.array_of(contents).ravel()[part.cells()]
+
+    def summary(self, argument: str) -> Iterator[str]:
+        yield expressions.summary(self._value_of(argument))
+
+    def save(self, argument: str) -> Iterator[str]:
+        match = re.fullmatch(r"(?i)(.+?\.npy['\"]?)\s+(.+)", argument)
+        if not match:
+            raise CommandError("expected a file and a value, as in `save x.npy x_ref`")
+        path = Path(match[1].strip("'\"")).expanduser()
+        yield expressions.save(path, self._value_of(match[2]))
+
+    def variables(self, _: str) -> Iterator[str]:
+        session = self._session
+        yield from self.refs("")
+        bindings = variables.bindings_at(self._here())
+        session.latest([x.value for each in bindings.values() for x in each if x.value])
+        for name in bindings:
+            with contextlib.suppress(CommandError):
+                value = variables.value_of(session, name)
+                everything = data.selection(session, value.shape, "...")
+                yield f"{name}: {value.element}{value.shape or ''} = {data.shown(value, everything, brief=True)}"
+
+    def why(self, argument: str) -> Iterator[str]:
+        found = why.lineage(self._session, argument.removeprefix("all "))
+        return why.told(found, is_whole=argument.startswith("all "))
+
+    def counters(self, _: str) -> Iterator[str]:
+        return table.tables(self._session.launch.line_counters())
 
     def array(self, argument: str) -> Iterator[str]:
         return self.show(argument, whole_array=True)
@@ -148,13 +222,9 @@ class Inspector:
         yield f"Step {step}, {describe.line_of(launch, step)}, {verb}" + (
             ":" if computed else " no value."
         )
-        for op, type_name, value, (file, line, column, end_line, end_column) in computed:
+        for op, type_name, value, span in computed:
             self._values.append(value)
-            # Python counts columns in bytes.
-            text = SourceLine(file, line).text.encode()[column:]
-            source = (text[: end_column - column] if end_line == line else text).decode(
-                errors="replace"
-            )
+            source = Span(*span).text
             everything = data.selection(session, value.shape, "...")
             yield f"${len(self._values)} = {source}  ({op}: {type_name})".replace("=   ", "= ", 1)
             yield f"     {data.shown(value, everything, brief=True)}"
@@ -185,10 +255,30 @@ class Inspector:
         whole_array = argument.startswith("array ")
         text = argument.removeprefix("array ")
         ref, part = data.ref_named(self._session, text, whole_array=whole_array)
-        found = self._session.launch.outline.writes_to(ref.buffer, part.only_cell())
+        found = self._session.launch.outline.writes_to(ref.buffer, [part.only_cell()])
         index = f"[{', '.join(str(each[0]) for each in part.ranges)}]" if ref.shape else ""
         device = self._session.launch.threads[self._session.thread].device
         return f"{ref.name}{index} on device {device}", [Write(*fields) for fields in found]
+
+    def watch(self, argument: str) -> Watch:
+        session = self._session
+        text = argument.removeprefix("array ")
+        ref, part = data.ref_named(session, text, whole_array=text != argument)
+        if not ref.holds_data or part.cells().size == 1:
+            element, writes = self.writes(argument)
+            return Watch(element, session.launch, writes)
+        # The pipeline takes turns with its blocks.
+        others = [
+            x for x in data.refs(session) if x.name == ref.name and x.role == data.Role.OTHER_BLOCK
+        ]
+        cells = part.cells().ravel().tolist()
+        writes = sorted(
+            Write(*fields)
+            for each in [ref, *(others if ref.role == data.Role.BLOCK else ())]
+            for fields in session.launch.outline.writes_to(each.buffer, cells)
+        )
+        device = session.launch.threads[session.thread].device
+        return Watch(f"{text} on device {device}", session.launch, writes, ref.shape)
 
     def who(self, argument: str) -> Iterator[str]:
         session = self._session

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from plsim import _core
 from plsim.debug.stops import Breakpoint, Watch, Write
-from plsim.trace.launches import FRAME, NONE, Found, SourceLine, TracedLaunch
+from plsim.trace.launches import FRAME, NONE, Found, SourceLine, Span, TracedLaunch
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Session:
         self.position = self.thread = 0
         self.frame = 0  # how many calls lie between the line that is shown and the next step
         self._cursor: _core.Cursor | None = None
+        self._expressions: list[Span] = []  # whose values the cursor notes
 
     @property
     def end(self) -> int:
@@ -38,13 +40,23 @@ class Session:
     @property
     def cursor(self) -> _core.Cursor:
         """The machine at this position. Only a command that looks at data pays for the replay."""
-        self._cursor = self._cursor or _core.Cursor(self.launch.outline)
+        self._cursor = self._cursor or _core.Cursor(self.launch.outline, self._expressions)
         self._cursor.seek(self.position)
         return self._cursor
+
+    def latest(self, expressions: Sequence[Span]) -> list[Any]:
+        """For each, when the thread last computed it, the value, and the calls within it."""
+        if new := [each for each in expressions if each not in self._expressions]:
+            self._expressions, self._cursor = self._expressions + new, None
+        return [self.cursor.latest(self.thread, self._expressions.index(x)) for x in expressions]
 
     @property
     def own_step(self) -> int:
         """The next step of the current thread, or its last if none is left."""
+        if self.position < self.end:
+            step = self.launch.step(self.position)
+            if step.thread == self.thread and step.lands == NONE:
+                return self.position
         upcoming = self.launch.outline.upcoming(self.position)[self.thread]
         return self.launch.threads[self.thread].last_step if upcoming == NONE else upcoming
 

@@ -10,10 +10,13 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 
 from plsim.debug import describe
+from plsim.debug.expressions import Condition, Expression
 from plsim.debug.inspection import Inspector
 from plsim.debug.session import Session, Stop
-from plsim.debug.stops import VARIABLES, Breakpoint, CommandError, Watch, compiled, line_named
+from plsim.debug.stops import VARIABLES, Breakpoint, CommandError, Watch, line_named
 from plsim.trace.launches import TracedLaunch, Tracing
+
+_YIELDING = ("pipeline", "summary", "save", "why", "counters")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,7 +52,7 @@ class Shell:
                 "stop at a line once",
                 bind(self._break, is_temporary=True),
             ),
-            ("watch", "REF[I, J]", "stop after each write to an element", self._watch),
+            ("watch", "REF[INDEX]", "stop after each write to it", self._watch),
             ("delete clear", "[N ...]", "remove breakpoints or watches; alone, all", self._delete),
             ("continue c cont", "", "run to a breakpoint, watch or finding", bind(self._resume, 1)),
             ("reverse-continue rc", "", "continue backwards", bind(self._resume, -1)),
@@ -66,11 +69,17 @@ class Shell:
             ("up", "", "look at the line that made this call", bind(self._frame, 1)),
             ("down", "", "look into that call again", bind(self._frame, -1)),
             ("list l", "[PLACE|FIRST, LAST]", "show the source; again, more of it", look.source),
-            ("refs args locals", "", "list this thread's refs", look.refs),
-            ("print p pp", "[/x|/u] REF[INDEX]", "show a ref or a $N; ? is undefined", look.show),
+            ("refs args", "", "list this thread's refs", look.refs),
+            ("locals", "", "list those, and the kernel's variables", look.variables),
+            ("pipeline", "", "show the grid step, and those of the loops", look.loops),
+            ("print p pp", "[/x|/u] EXPR", "show a ref or any value; ? is undefined", look.show),
+            ("summary", "[array] EXPR", "show its range, NaNs and undefined", look.summary),
+            ("save", "FILE.npy [array] EXPR", "write it for NumPy", look.save),
             ("array", "[/x|/u] REF[INDEX]", "show the array behind a block", look.array),
             ("values v", "[PLACE]", "show what a line computes", look.values),
             ("who", "[array] REF[I, J]", "say who last wrote an element", look.who),
+            ("why", "[all] [array] REF[I, J]", "say how it came by its value", look.why),
+            ("counters", "", "show what each line does in this launch", look.counters),
             ("semaphores sems", "[all]", "show semaphores and barriers", look.semaphores),
             ("copies", "[all]", "show the copies and wgmmas in flight", look.copies),
             ("findings", "", "show this launch's findings", look.findings),
@@ -106,6 +115,8 @@ class Shell:
         """As in gdb, the start of a name is enough if it is that of one command."""
         by_name = {each: command for command in self._commands for each in command.names.split()}
         begun = {by_name[x]: x for x in reversed(by_name) if name and x.startswith(name)}
+        # A new command takes no abbreviation from an older one.
+        begun = {key: x for key, x in begun.items() if x not in _YIELDING} or begun
         if name in by_name or len(begun) == 1:
             return by_name.get(name) or next(iter(begun))
         guesses = sorted(begun.values()) or difflib.get_close_matches(name, by_name, 1)
@@ -148,14 +159,15 @@ class Shell:
             yield from map(self._listed, session.points) if session.points else ["There are none."]
             return
         where, condition, *_ = [*re.split(r"\s+if\s+|\s*,\s*", argument, maxsplit=1), ""]
-        compiled(condition or "True")
+        expression = Expression(condition or "True")
         kernels = {launch.record["digest"]: launch for launch in session.launches}
         at = line_named(where, session.stack[session.frame].file, list(kernels.values()))
-        yield self._add(Breakpoint(at, condition, is_temporary))
+        expression.check_names(session, at)
+        holds = Condition(condition, at).holds if condition else None
+        yield self._add(Breakpoint(at, condition, is_temporary, holds))
 
     def _watch(self, argument: str) -> Iterator[str]:
-        element, writes = self._inspector.writes(argument)
-        yield self._add(Watch(element, self._session.launch, writes))
+        yield self._add(self._inspector.watch(argument))
 
     def _delete(self, argument: str) -> Iterator[str]:
         points = self._session.points
@@ -237,8 +249,9 @@ class Shell:
         arguments = " ".join(command.arguments for command in commands)
         if "PLACE" in arguments:
             yield "PLACE is [FILE:]LINE or [FILE:]FUNCTION."
-        if "COND" in arguments or "REF" in arguments:
-            yield f"COND and INDEX are Python, with the variables {', '.join(VARIABLES)}."
+        if re.search("COND|REF|EXPR", arguments):
+            yield f"COND, EXPR and INDEX are Python, with the variables {', '.join(VARIABLES)}."
+            yield "COND and EXPR also have refs, the kernel's variables, loops, $N and np."
 
     def _quit(self, _: str) -> Iterable[str]:
         self.is_over = True

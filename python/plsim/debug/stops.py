@@ -6,7 +6,7 @@ import dataclasses
 import linecache
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from types import CodeType
 from typing import Any, NamedTuple
 
@@ -119,16 +119,16 @@ class Breakpoint:
     at: SourceLine
     condition: str = ""
     is_temporary: bool = False
+    holds: Callable[[TracedLaunch, int, int], bool] | None = None  # by step and direction
 
     def __str__(self) -> str:
         condition = f" if {self.condition}" if self.condition else ""
         return f"at {self.at}{condition}{', once' if self.is_temporary else ''}"
 
     def hits(self, launch: TracedLaunch, start: int, direction: int, thread: int) -> Iterator[int]:
-        code = compiled(self.condition or "True")
         for number in steps_on(launch, self.at, start, direction, thread):
             try:
-                holds = evaluated(code, variables_at(launch, number))
+                holds = self.holds is None or self.holds(launch, number, direction)
             except CommandError as error:
                 raise CommandError(f"the breakpoint {self} fails: {error}") from None
             if holds:
@@ -138,8 +138,10 @@ class Breakpoint:
 class Write(NamedTuple):
     step: int
     carrier: str  # empty if a thread wrote it itself
-    before: str
+    before: str  # of the first element that it reaches
     after: str
+    cell: int = 0
+    elements: int = 1
 
 
 @dataclasses.dataclass(frozen=True)
@@ -147,6 +149,7 @@ class Watch:
     element: str
     launch: TracedLaunch
     writes: list[Write]
+    shape: Sequence[int] = ()  # of the ref, if it is on several elements
 
     def __str__(self) -> str:
         return f"on {self.element}"

@@ -79,6 +79,7 @@ class Example:
     caption: str = ""
     schedules: int = 1
     refusals: str = ""
+    debug_nans: bool = False
 
     @property
     def has_wrong_form(self) -> bool:
@@ -91,6 +92,7 @@ class Example:
 
         arguments = f'"{self.chip}"' + f", schedules={self.schedules}" * (self.schedules > 1)
         arguments += f', refusals="{self.refusals}"' * bool(self.refusals)
+        arguments += ", debug_nans=True" * self.debug_nans
         wrong = _WRONG.format(code=without("+"), arguments=arguments) * self.has_wrong_form
         return wrong + _RIGHT.format(code=without("-"), arguments=arguments, expected=self.expected)
 

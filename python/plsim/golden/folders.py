@@ -51,7 +51,9 @@ def _pair_by_traits(expected: list[_Traits], actual: list[_Traits]) -> dict[str,
     return pairs
 
 
-def _pairs(expected: Mapping[str, Path], actual: Mapping[str, Golden | Path]) -> dict[str, str]:
+def paired_names(
+    expected: Mapping[str, Path], actual: Mapping[str, Golden | Path]
+) -> dict[str, str]:
     """The name in `actual` for each in `expected` that has one.
 
     Kernels put their block sizes into their names, so launches whose names differ only in numbers
@@ -79,7 +81,7 @@ def compare_all(
     expected: Mapping[str, Path], actual: Mapping[str, Golden | Path], rules: Rules
 ) -> Iterator[Verdict]:
     """A launch that only one side has is a difference."""
-    pairs = _pairs(expected, actual)
+    pairs = paired_names(expected, actual)
     for name, path in expected.items():
         if name in pairs:
             yield compare(path, actual[pairs[name]], rules)

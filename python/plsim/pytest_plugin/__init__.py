@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 Hook = Generator[None, object, object]
 
 _BLOCKS = pytest.StashKey[list[Simulation]]()
+_TRACED = pytest.StashKey[Simulation]()
 _SETTINGS = pytest.StashKey[dict[str, Any]]()
 
 
@@ -28,6 +29,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption("--plsim", metavar="CHIP", help="simulate every test's kernels on this chip")
     flags.add_flags(group.addoption, "--plsim-")
     group.addoption("--plsim-update", action="store_true", help="write the golden files anew")
+    group.addoption(
+        "--plsim-debug", action="store_true", help="open plsim's debugger on a test that fails"
+    )
     group.addoption(
         "--plsim-require-launch", action="store_true", help="fail a run that launches no kernel"
     )
@@ -76,6 +80,8 @@ def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers", "plsim(chip, **settings): simulate this test's kernels, as plsim.simulate does"
     )
+    if config.option.plsim_debug and getattr(config.option, "numprocesses", None):
+        raise pytest.UsageError("--plsim-debug needs a terminal, which pytest-xdist's workers lack")
     _begin(config, config.option)  # again, so that --plsim-devices outranks a conftest.py
 
 
@@ -175,8 +181,11 @@ def pytest_runtest_call(item: pytest.Item) -> Hook:
     if _SETTINGS not in item.stash:
         return (yield)
     is_marked = item.get_closest_marker("plsim") is not None
+    settings = item.stash[_SETTINGS] | ({"trace": True} if item.config.option.plsim_debug else {})
     try:
-        with _simulating(item.config, item.stash[_SETTINGS], insist=is_marked):
+        with _simulating(item.config, settings, insist=is_marked):
+            if item.config.option.plsim_debug and Simulation._open[-1]._trace:
+                item.stash[_TRACED] = Simulation._open[-1]
             return (yield)
     except (KernelError, Unsupported, InternalError) as error:
         # pytest would show what a unittest case caught instead: XLA's word that a kernel stopped.
@@ -184,8 +193,24 @@ def pytest_runtest_call(item: pytest.Item) -> Hook:
         raise error.with_traceback(None) from error.__cause__
 
 
+def pytest_exception_interact(node: pytest.Item | pytest.Collector, report: Any) -> None:
+    block = node.stash.get(_TRACED, None)
+    if block is None or report.when != "call" or not block.tracing().launches:
+        return
+    plugins = node.config.pluginmanager
+    capture: Any = plugins.get_plugin("capturemanager")
+    with contextlib.ExitStack() as stack:
+        if capture is not None:
+            capture.suspend(in_=True)
+            stack.callback(capture.resume)
+        print(f"\n{report.longreprtext}\n")
+        block.debug()
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_teardown(item: pytest.Item) -> Hook:
     __tracebackhide__ = True
+    if _TRACED in item.stash:
+        del item.stash[_TRACED]  # it holds the inputs of every launch
     with _simulating(item.config, _without_replay(item.stash.get(_SETTINGS, None))):
         return (yield)

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from plsim import _core
 from plsim.simulation import warn_rules
-from plsim.simulation.block import Simulation
+from plsim.simulation.block import Insight, Simulation
 
 __all__ = ["DEFAULT_MAX_STEPS", "Simulation", "simulate"]
 
@@ -40,6 +40,10 @@ def simulate(
     max_steps: int = DEFAULT_MAX_STEPS,
     outer_math: Literal["chip", "cpu"] = "chip",
     refusals: Literal["warning", "error"] = "warning",
+    debug_nans: bool = False,
+    debug_infs: bool = False,
+    counters: bool = False,
+    coverage: bool = True,
 ) -> Simulation:
     """Simulates every Pallas kernel that is launched inside a `with` block or decorated function.
 
@@ -57,6 +61,10 @@ def simulate(
       max_steps: a loop that takes more steps than this is reported as a deadlock.
       outer_math: whose matrix products and elementary functions the code outside kernels gets.
       refusals: what it is if the TPU compiler is known to refuse something in a kernel.
+      debug_nans: report a NaN in an output, with the op that made it; so does `jax_debug_nans`.
+      debug_infs: the same for an infinity, and `jax_debug_infs`.
+      counters: count what each line does, for `line_counters`.
+      coverage: if coverage.py is running, have it count a kernel's lines only if they ran.
 
     Raises:
       KernelError: by the end of the block, if a kernel has a bug.
@@ -88,4 +96,5 @@ def simulate(
         "max_steps": _whole_number("max_steps", max_steps, 1),
         "refusals_are_errors": severity == "error",
     }
-    return Simulation(_core.chip_named(chip), settings, bool(trace), arithmetic)
+    insight = Insight(bool(debug_nans), bool(debug_infs), bool(counters), bool(coverage))
+    return Simulation(_core.chip_named(chip), settings, bool(trace), arithmetic, insight)

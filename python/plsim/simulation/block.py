@@ -10,15 +10,29 @@ import json
 import os
 import threading
 import warnings
+from collections.abc import Sequence
 from types import TracebackType
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 from plsim import _core, version
 from plsim.errors import InternalError, KernelError, KernelWarning, Unsupported
+from plsim.lines import LineCounters, by_line, coverage
 from plsim.results import Finding, Launch, distinct
 from plsim.simulation import progress, stopping
 from plsim.simulation.executions import FORK_REFUSAL, Executions
 from plsim.trace import Report, Tracing
+
+
+class Insight(NamedTuple):
+    """The settings that only look on, and so are no part of a golden file."""
+
+    debug_nans: bool = False
+    debug_infs: bool = False
+    counters: bool = False
+    coverage: bool = True
+
+
+_NO_INSIGHT = Insight()
 
 
 class Simulation(contextlib.ContextDecorator):
@@ -39,7 +53,9 @@ class Simulation(contextlib.ContextDecorator):
         settings: dict[str, Any],
         trace: bool = False,
         outer_math: str = "chip",
+        insight: Insight = _NO_INSIGHT,
     ) -> None:
+        self._insight = insight
         self._chip = chip
         self._outer_math = outer_math
         self._trace = trace
@@ -48,7 +64,10 @@ class Simulation(contextlib.ContextDecorator):
         self._renew_machine()
 
     def _renew_machine(self) -> None:
-        self._machine = _core.Machine(self._chip, **self._settings)
+        self._coverage = coverage.running() if self._insight.coverage else None
+        counts_ops = self._insight.counters or self._coverage is not None
+        self._machine = _core.Machine(self._chip, **self._settings, counts_ops=counts_ops)
+        self._machine.add_seekers(self._insight.debug_nans, self._insight.debug_infs)
         self._executions = Executions(self._machine)
         self._distinct: list[Launch] = []  # launches that did the same are one object
         self._ir_by_digest: dict[str, str] = {}
@@ -74,6 +93,18 @@ class Simulation(contextlib.ContextDecorator):
             for finding in self._distinct[index].findings
         )
 
+    @property
+    def line_counters(self) -> list[LineCounters]:
+        """What each line of the kernels has done so far. It needs `counters=True`."""
+        if not self._insight.counters:
+            raise ValueError("lines are counted only with simulate(..., counters=True)")
+        if self in self._open:
+            self._collect()
+        return by_line(self._counts())
+
+    def _counts(self) -> Any:
+        return json.loads(self._machine.counts().decode(errors="replace"))
+
     def cancel(self) -> None:
         """Ends the running launches and skips all later ones. Any thread may call it."""
         self._executions.stop()
@@ -86,9 +117,18 @@ class Simulation(contextlib.ContextDecorator):
             self._collect()
         return Tracing.of(self._recorders)
 
-    def report(self) -> Report:
-        """A page that shows what the launches did. It needs `trace=True`."""
-        return Report.of(self.tracing())
+    def report(self, *, why: str | Sequence[str] = ()) -> Report:
+        """A page that shows what the launches did, and `why` elements have their values."""
+        from plsim.debug import answers
+
+        tracing = self.tracing()
+        return Report.of(tracing, answers(tracing, [why] if isinstance(why, str) else why))
+
+    def debug(self, *commands: str) -> None:
+        """Runs the debugger on the launches so far: these commands, or else those typed."""
+        from plsim.debug import converse
+
+        converse(self.tracing(), commands or None)
 
     def _keep_launches(self) -> None:
         self._recorders = []
@@ -147,6 +187,8 @@ class Simulation(contextlib.ContextDecorator):
 
     def _close(self) -> None:
         self._open.remove(self)
+        if self._coverage is not None:
+            self._coverage.add(self._counts())
         outer = self._open[-1]._machine if self._open else None
         if self._executions.have_ended or not self._machine.is_cancelled:
             return _core.set_machine(outer)
@@ -194,13 +236,16 @@ class Simulation(contextlib.ContextDecorator):
         if self in self._open:
             self._collect()
         order = memoryview(self._machine.order()).cast("I")
+        self._read_records()
+        return order
+
+    def _read_records(self) -> None:
         with self._reading:
             text = self._machine.records(len(self._distinct)).decode(errors="replace")
             for record in json.loads(text):
                 if (digest := record["digest"]) not in self._ir_by_digest:
                     self._ir_by_digest[digest] = self._machine.kernel_ir(len(self._distinct))
                 self._distinct.append(Launch.from_json(record, self._ir_by_digest[digest]))
-        return order
 
     def _collect(self) -> None:
         from plsim import _jax

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import mmap
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 from plsim import _core
@@ -30,6 +31,7 @@ class Executions:
         self._process = os.getpid()
         self._child_has_launched = mmap.mmap(-1, 1)  # which a forked process shares
         self.interruption: BaseException | None = None  # of the wait for one of them
+        self.after_each: Callable[[], None] = lambda: None
 
     @property
     def are_inherited(self) -> bool:
@@ -43,6 +45,14 @@ class Executions:
         if self.are_inherited:
             self._child_has_launched[0] = 1
             raise Unsupported(FORK_REFUSAL)
+
+    @contextlib.contextmanager
+    def seeking(self, nans: bool, infinities: bool) -> Iterator[None]:
+        self._machine.add_seekers(nans, infinities)
+        try:
+            yield
+        finally:
+            self._machine.add_seekers(-nans, -infinities)
 
     def attend(self, work: Callable[[], T], has_collectives: Callable[[], bool]) -> T:
         self.before_launch()
@@ -58,6 +68,7 @@ class Executions:
             raise
         del self._running[job]
         self._machine.settle()
+        self.after_each()
         return job.result()
 
     def wait(self) -> None:

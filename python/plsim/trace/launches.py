@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import itertools
 import json
 import linecache
 import os
@@ -11,6 +12,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from plsim import _core
+from plsim.lines import LineCounters, by_line
 from plsim.results import Finding
 
 NONE = -1
@@ -28,6 +30,52 @@ class SourceLine(NamedTuple):
     @property
     def text(self) -> str:
         return linecache.getline(self.file, self.line).rstrip()
+
+
+class Span(NamedTuple):
+    """Of an expression. Python counts columns in bytes."""
+
+    file: str
+    line: int
+    column: int
+    end_line: int
+    end_column: int
+
+    @property
+    def start(self) -> SourceLine:
+        return SourceLine(self.file, self.line)
+
+    @property
+    def text(self) -> str:
+        """As far as it is on its first line."""
+        end = self.end_column if self.end_line == self.line and self.end_column else None
+        return self.start.text.encode()[self.column : end].decode(errors="replace")
+
+
+class Link(NamedTuple):
+    """What one op did to one element."""
+
+    step: int
+    who: str
+    what: str
+    source: Span
+
+    @classmethod
+    def of(cls, fields: Sequence[Any]) -> Link:
+        step, who, what, source = fields
+        return cls(step, who, what, Span(*source))
+
+
+@dataclasses.dataclass(frozen=True)
+class Lineage:
+    """How an element came by its value; see sim/report/facts.h."""
+
+    element: str
+    value: str
+    way: list[Link]
+    births: list[Link]
+    source: str
+    remarks: list[Link]
 
 
 class Step(NamedTuple):
@@ -58,7 +106,7 @@ class TracedLaunch:
     """Its steps are worked out on first use, by running it again."""
 
     def __init__(self, recording: _core.Recording, number: int) -> None:
-        self._recording = recording
+        self.recording = recording
         self.number = number
         self.chip = recording.chip
         [self.record] = json.loads(recording.record())
@@ -70,7 +118,7 @@ class TracedLaunch:
 
     @functools.cached_property
     def outline(self) -> _core.Outline:
-        return _core.Outline(self._recording)
+        return _core.Outline(self.recording)
 
     @functools.cached_property
     def threads(self) -> list[Thread]:
@@ -92,6 +140,15 @@ class TracedLaunch:
 
     def step(self, number: int) -> Step:
         return Step(*self.outline.step(number))
+
+    def why(self, buffer: int, cell: int, step: int) -> Lineage:
+        element, value, fields, flags, source, remarks = self.outline.why(buffer, cell, step)
+        way = [Link.of(each) for each in fields]
+        births = list(itertools.compress(way, flags))
+        return Lineage(element, value, way, births, source, [Link.of(each) for each in remarks])
+
+    def line_counters(self) -> list[LineCounters]:
+        return by_line(json.loads(self.outline.counts()))
 
     def events(self, steps: int, picture_bytes: int = 0) -> dict[str, Any]:
         """What happened at each step, for at most `steps` of them."""

@@ -11,15 +11,18 @@ import json
 import linecache
 import os
 import string
+from collections.abc import Mapping, Sequence
 from importlib import resources
 from pathlib import Path
 from typing import Any
 
 from plsim.files import write_file
-from plsim.trace.launches import Found, SourceLine, TracedLaunch, Tracing
+from plsim.lines import table
+from plsim.trace.launches import Found, Lineage, Link, SourceLine, TracedLaunch, Tracing
 
 MAX_LAUNCHES = 16
 MAX_STEPS = 20_000
+MAX_LINKS = 200
 MAX_PICTURE_BYTES = 12_000_000
 
 _SCRIPTS = ("dom.js", "memory.js", "timeline.js", "panels.js", "main.js")
@@ -53,7 +56,40 @@ def _finding(found: Found) -> dict[str, Any]:
     }
 
 
-def _launch(launch: TracedLaunch, steps: int, picture_bytes: int) -> dict[str, Any]:
+def _link(link: Link, *, is_marked: bool) -> dict[str, Any]:
+    code = link.source.text.strip() if link.source.end_column else ""
+    return {
+        "step": link.step,
+        "at": str(link.source.start),
+        "code": code,
+        "what": link.what,
+        "marked": is_marked,
+    }
+
+
+def _lineage(found: Lineage) -> dict[str, Any]:
+    kept = {*found.way[: MAX_LINKS // 2], *found.way[-MAX_LINKS // 2 :], *found.births}
+    way = [_link(link, is_marked=link in found.births) for link in found.way if link in kept]
+    return {
+        "title": f"{found.element} is {found.value}",
+        "way": way,
+        "left_out": len(found.way) - len(way),
+        "source": found.source,
+        "remarks": [_link(link, is_marked=True) for link in found.remarks],
+    }
+
+
+def _work(launch: TracedLaunch) -> dict[str, dict[int, dict[str, str]]]:
+    by_file: dict[str, dict[int, dict[str, str]]] = {}
+    for line in launch.line_counters():
+        cells = {heading: text for heading, text in table.cells(line).items() if text}
+        by_file.setdefault(line.file, {})[line.line] = cells
+    return by_file
+
+
+def _launch(
+    launch: TracedLaunch, steps: int, picture_bytes: int, lineages: Sequence[Lineage]
+) -> dict[str, Any]:
     data = launch.events(steps, picture_bytes)
     caveats = launch.caveats(len(data["steps"]))
     if count := data.pop("without_marks"):
@@ -72,6 +108,8 @@ def _launch(launch: TracedLaunch, steps: int, picture_bytes: int) -> dict[str, A
         "stacks": launch.stacks,
         "sources": _sources(launch),
         "findings": [_finding(found) for found in launch.findings],
+        "lineages": [_lineage(each) for each in lineages],
+        "work": _work(launch),
         "caveats": caveats,
     }
 
@@ -88,10 +126,16 @@ class Report:
     left_out: tuple[str, ...]
 
     @classmethod
-    def of(cls, tracing: Tracing) -> Report:
-        chosen = tracing.chosen(MAX_LAUNCHES)
+    def of(
+        cls, tracing: Tracing, answers: Mapping[TracedLaunch, Sequence[Lineage]] | None = None
+    ) -> Report:
+        answers = answers or {}
+        chosen = sorted({*tracing.chosen(MAX_LAUNCHES), *answers}, key=lambda x: x.number)
         shares = tracing.shares(chosen, MAX_STEPS)
-        launches = [_launch(x, shares[x], MAX_PICTURE_BYTES // len(chosen)) for x in chosen]
+        launches = [
+            _launch(x, shares[x], MAX_PICTURE_BYTES // len(chosen), answers.get(x, ()))
+            for x in chosen
+        ]
         caveats = tracing.caveats(len(chosen))
         data = json.dumps({"launches": launches, "caveats": caveats}, separators=(",", ":"))
         script = "\n".join(map(_asset, _SCRIPTS))

@@ -1,7 +1,6 @@
 """The debugger's commands. test_lessons.py follows whole sessions."""
 
 import functools
-import inspect
 import io
 import re
 
@@ -14,25 +13,12 @@ from jax.experimental import pallas as pl
 from jax.experimental.pallas import mosaic_gpu as plgpu
 from jax.experimental.pallas import tpu as pltpu
 from kernel_helpers import like, ramp
-from subjects import EXAMPLES, lesson, traced
+from subjects import EXAMPLES, debugger, lesson, line_of, traced
 
-from plsim.debug import CommandError, Shell
+from plsim.debug import CommandError
 
 X = ramp(24, 128)
 TILE = like(X[:8])
-
-
-def debugger(simulation):
-    """A function that runs commands, and returns what the last one printed."""
-    shell = Shell(simulation.tracing())
-    list(shell.greeting())
-    return lambda *lines: ["\n".join(shell.execute(line)) for line in lines][-1]
-
-
-def line_of(function, text):
-    lines, first = inspect.getsourcelines(function)
-    [offset] = [offset for offset, line in enumerate(lines) if text in line]
-    return first + offset
 
 
 def code(printed):
@@ -297,7 +283,7 @@ def test_the_schedule_shown_is_the_one_that_failed():
         ("print $1", "there is no $1"),
         ("print/q x_ref", "the formats are"),
         ("print", "expected the name of a ref"),
-        ("watch x_ref", "give one element"),
+        ("who x_ref", "give one element"),
         ("values 27", "comes to it at step"),
         ("thread 4", "from 0 to 3"),
         ("goto -100", "go from 0 to"),

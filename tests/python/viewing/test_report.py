@@ -10,7 +10,7 @@ from browser import CHROMIUM, Browser
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import tpu as pltpu
 from kernel_helpers import like, ramp
-from subjects import lesson, traced
+from subjects import EXAMPLES, lesson, traced
 
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs Chromium: `make browser-packages`")
 
@@ -27,8 +27,8 @@ def show(browser, tmp_path):
     """Opens a simulation's report. The page may log no error, and fetch nothing."""
     path = tmp_path / "report.html"
 
-    def show(simulation, **options):
-        simulation.report().save(path)
+    def show(simulation, why=(), **options):
+        simulation.report(why=why).save(path)
         browser.open(path, **options)
         browser.evaluate("ready")
         return browser
@@ -267,3 +267,19 @@ def test_it_shows_inside_a_notebook(browser, tmp_path):
         browser.send("Runtime.evaluate", expression=code, **options)["result"]["value"]
         == "interleave"
     )
+
+
+def test_why_and_the_counts_beside_the_source(show):
+    script = str(EXAMPLES / "lessons/subnormal.py")
+    page = show(traced("v6e", lambda: runpy.run_path(script), debug_nans=True), "out_ref[7, 3]")
+    assert current_line(page).startswith("out_ref[...] = jnp.round")
+    assert text(page, ".lineage h2") == "Why out_ref[7, 3] is nan"
+    assert page.each(".link.marked span") == [
+        "arith.divf(0, 0) gives nan",
+        "arith.addf takes the subnormal 1e-45 for 0",
+    ]
+    page.click(".link.marked", 1)
+    assert current_line(page).startswith("largest +=")
+    assert text(page, ".line.current .work") == "8"
+    page.evaluate("work.value = 'vector padding'; work.onchange()")
+    assert text(page, ".line.current .work") == "99%"

@@ -76,6 +76,7 @@ class Importer(Builder):
         self._unsupported = unsupported
         self._frames: list[Any] = []
         self._equation: Any = None
+        self._layouts: dict[Any, Any] = {}  # by variable, where a cast states it
 
     @property
     def results(self) -> list[Type]:
@@ -89,6 +90,11 @@ class Importer(Builder):
     @property
     def primitive(self) -> str:
         return primitive_name(self._equation.primitive)
+
+    @property
+    def stated_layout(self) -> Any:
+        """Of the result, if it is cast to one."""
+        return self._layouts.get(self._equation.outvars[0])
 
     def last_literal(self) -> Any:
         operand = self._equation.invars[-1]
@@ -134,6 +140,11 @@ class Importer(Builder):
                 else values[atom]
             )
 
+        for cast in jaxpr.eqns:
+            if cast.primitive.name == "layout_cast" and not isinstance(
+                cast.invars[0], core.Literal
+            ):
+                self._layouts[cast.invars[0]] = cast.params["new_layout"]
         outer = self._equation, self._frames, self.location
         for equation in jaxpr.eqns:
             self._equation = equation

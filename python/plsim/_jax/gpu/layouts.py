@@ -10,6 +10,7 @@ from typing import Any
 from plsim._jax.gpu.builder import Builder, Value
 
 LANES = 128
+_WARP = 32
 
 
 @dataclasses.dataclass(frozen=True)
@@ -70,6 +71,22 @@ class Distribution:
         array = builder.reshape(array, [each.size for each in real] or [1])
         order = sorted(range(len(real)), key=lambda index: -real[index].stride)
         return builder.reshape(builder.transpose(array, order or [0]), shape)
+
+
+def first_access(layout: Any, shape: Sequence[int]) -> dict[str, Any]:
+    """As attributes: where the lanes of a warp start, and how many such accesses there are."""
+    layout = layout.to_mgpu()
+    if not hasattr(layout, "tiling") and not hasattr(layout, "vec_size"):
+        return {}
+    distribution = Distribution.of(layout, shape)
+    starts = [0]
+    for dimension in distribution.lanes:
+        starts = [at + i * dimension.stride for at in starts for i in range(dimension.size)]
+    return {
+        "lane_starts": starts[:_WARP],
+        "lane_elements": distribution.within_register.size,
+        "warp_accesses": LANES // _WARP * math.prod(x.size for x in distribution.registers),
+    }
 
 
 def row_major_strides(shape: Sequence[int]) -> list[int]:

@@ -14,7 +14,7 @@ from plsim._jax import names
 from plsim._jax.gpu import refs, tensor_memory
 from plsim._jax.gpu.builder import Value
 from plsim._jax.gpu.importer import Importer, rule
-from plsim._jax.gpu.layouts import LANES
+from plsim._jax.gpu.layouts import LANES, first_access
 from plsim._jax.gpu.refs import Ref, view
 from plsim._jax.gpu.rules_arithmetic import combiner
 from plsim._jax.ir_text import Type
@@ -24,8 +24,8 @@ from plsim._jax.private import gpu_core, pallas_core, state_types
 _ALLOCATES_PHYSICAL_SHAPES = not hasattr(gpu_core.GPUMemoryRef, "get_ref_transforms")
 
 
-def load(im: Importer, ref: Value) -> Value:
-    return im.value("plsim.load", [ref], Type(ref.shape, ref.dtype))
+def load(im: Importer, ref: Value, **attributes: Any) -> Value:
+    return im.value("plsim.load", [ref], Type(ref.shape, ref.dtype), **attributes)
 
 
 def store(im: Importer, value: Value, ref: Value, **attributes: Any) -> None:
@@ -178,8 +178,13 @@ def _get_barrier_semaphore(im: Importer) -> Ref:
 
 
 @rule("get", "load")
-def _get(im: Importer, ref: Ref, *leaves: Any, tree: Any, **_: Any) -> Value:
-    return load(im, view(im, ref, tree.unflatten(leaves)))
+def _get(im: Importer, ref: Ref, *leaves: Any, tree: Any, layout: Any = None, **_: Any) -> Value:
+    source, layout = view(im, ref, tree.unflatten(leaves)), layout or im.stated_layout
+    # The engine keeps a tiled buffer in its logical order, and so does not know its banks.
+    is_plain = source.type.space == "smem" and not (
+        ref.members or ref.implied or im.tiles.get(ref.value.name)
+    )
+    return load(im, source, **first_access(layout, source.shape) if layout and is_plain else {})
 
 
 @rule("swap")

@@ -18,6 +18,7 @@ class LaunchView {
     show("facts", facts.join(" · "));
     show("findings", launch.findings.map((finding) => findingCard(launch, finding, this.goTo)));
     show("caveats", [...caveats, ...launch.caveats].map((text) => html("li", {}, prose(text))));
+    show("lineages", launch.lineages.map((lineage) => lineageCard(lineage, this.goTo)));
     showCounters(launch);
     for (const id of ["step-title", "step-who", "step-command", "events", "pictures"]) show(id);
     this.source = new SourcePanel(launch, (file, line) => this.visit(file, line));
@@ -80,7 +81,7 @@ function start({ launches, caveats }) {
     `Launch ${number}: ${name}${findings.length ? ` (${counted(findings.length, "finding")})` : ""}`;
   const chooser = show("launches", launches.map((launch) => html("option", {}, label(launch))));
   chooser.hidden = launches.length === 1;
-  chooser.selectedIndex = Math.max(launches.findIndex((launch) => launch.findings.length), 0);
+  chooser.selectedIndex = Math.max(launches.findIndex((launch) => launch.findings.length || launch.lineages.length), 0);
   let view;
   const open = () => (view = new LaunchView(launches[chooser.selectedIndex], caveats));
   chooser.onchange = open;

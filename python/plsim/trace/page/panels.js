@@ -53,6 +53,25 @@ function findingCard(launch, finding, goTo) {
   );
 }
 
+function lineageCard({ title, way, left_out: leftOut, source, remarks }, goTo) {
+  const link = ({ step, at, code, what, marked }) =>
+    html(
+      "button",
+      { class: `link${marked ? " marked" : ""}`, type: "button", onclick: () => goTo(step) },
+      html("code", { class: "quiet" }, `${at}\u2003${code}`),
+      html("span", {}, prose(what)),
+    );
+  return html(
+    "section",
+    { class: "card lineage" },
+    html("div", { class: "bar" }, html("h2", {}, "Why ", prose(title)), html("p", { class: "quiet" }, "from the last op back")),
+    html("div", { class: "links" }, way.map(link)),
+    html("p", { class: "foot" }, html("span", {}, prose(source)), leftOut > 0 && `${counted(leftOut, "op")} in the middle are left out.`),
+    remarks.length > 0 && html("p", { class: "foot" }, "It depends on an op that departs from arithmetic on paper:"),
+    remarks.map(link),
+  );
+}
+
 function sizeText(bytes) {
   const power = clamp(Math.floor(Math.log2(bytes) / 10), 0, 4);
   return `${+(bytes / 1024 ** power).toPrecision(4)} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
@@ -77,10 +96,31 @@ function showCounters({ counters, chip }) {
   show("counters", rows.map(entry));
 }
 
+const byInterest = (a, b) => {
+  const rank = (heading) => ["vector elements", "matrix FLOPs"].indexOf(heading);
+  return rank(b) - rank(a) || a.localeCompare(b);
+};
+
 class SourcePanel {
   constructor(launch, visit) {
     this.launch = launch;
     this.visit = visit;
+    const cells = Object.values(launch.work).flatMap(Object.values);
+    const headings = [...new Set(cells.flatMap(Object.keys))].filter(Boolean).sort(byInterest);
+    const chooser = show("work", headings.map((heading) => html("option", {}, heading)));
+    chooser.hidden = !headings.length;
+    chooser.onchange = () => this.count();
+  }
+
+  // Beside each line, the count that is chosen; its tooltip has them all.
+  count() {
+    const { first } = this.launch.sources[this.file];
+    this.rows.forEach((row, offset) => {
+      const cells = this.launch.work[this.file]?.[first + offset] ?? {};
+      const title = Object.entries(cells).map(([heading, text]) => `${text} ${heading}`.trim());
+      fill(show(row.lastChild, cells[""] ?? cells[byId("work").value]), { title: title.join("\n") }, []);
+      row.classList.toggle("idle", cells[""] === "never ran");
+    });
   }
 
   open(file) {
@@ -107,9 +147,11 @@ class SourcePanel {
         ran.has(line) ? html("button", label, line) : html("span", {}, line),
         html("span", { class: "pins" }, pins(line)),
         html("span", { class: "code", style: `--hang: ${text.search(/\S|$/) + 4}ch` }, highlighted(text)),
+        html("span", { class: "work" }),
       );
     });
     this.file = file;
+    this.count();
     fill(show("source-name", name), { title: file }, []);
     show("source", lines.length ? this.rows : html("p", { class: "foot" }, "The file cannot be read."));
   }
