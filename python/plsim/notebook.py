@@ -20,13 +20,13 @@ class _Parser(argparse.ArgumentParser):
         raise ValueError(f"{message}\n{self.format_usage()}")
 
 
-def _parsed(line: str) -> argparse.Namespace:
+def _parser() -> _Parser:
     parser = _Parser(prog="%plsim", allow_abbrev=False, add_help=False)
     parser.add_argument("chip", nargs="*", metavar="CHIP|off")
     parser.add_argument("--trace", action="store_true")
     parser.add_argument("--counters", action="store_true")
     flags.add_flags(parser.add_argument, "--")
-    return parser.parse_intermixed_args(shlex.split(line, comments=True))
+    return parser
 
 
 class Notebook:
@@ -47,7 +47,10 @@ class Notebook:
         """
         if not line.strip():
             return self._block if self._block and self._block.launches else self._last
-        args = _parsed(line)
+        if line.strip() in ("-h", "--help"):
+            print(_parser().format_help())
+            return None
+        args = _parser().parse_intermixed_args(shlex.split(line, comments=True))
         chip, settings = " ".join(args.chip), None
         if chip.lower() != "off":
             own = {"chip": chip, "trace": args.trace, "counters": args.counters}

@@ -70,12 +70,42 @@ class Descent {
            a.terms.size() == b.terms.size();
   }
 
+  // `b`'s terms, swapped if the op commutes and they then agree better with `a`'s.
+  static std::vector<Term> aligned_terms(const Making& a, const Making& b) {
+    using enum ir::OpCode;
+    constexpr std::array kCommuting{arith_addf,     arith_mulf,     arith_addi, arith_muli,
+                                    arith_maximumf, arith_minimumf, arith_andi, arith_ori};
+    if (std::ranges::count(kCommuting, a.entry->op->code) == 0) return b.terms;
+    const auto agreement = [&](size_t first) {
+      return int{a.terms[0].equals(b.terms[first])} + int{a.terms[1].equals(b.terms[1 - first])};
+    };
+    return agreement(1) > agreement(0) ? std::vector{b.terms[1], b.terms[0]} : b.terms;
+  }
+
+  // Whether `longer` only does one op more to what `shorter` computes.
+  static bool goes_on_from(Side& longer, const Making& shorter) {
+    if (longer.making->sort != Sort::kElementwise) return false;
+    return std::ranges::any_of(longer.making->terms, [&](const Term& term) {
+      const auto made = term.equals(shorter.result) ? making_of(longer.ledger, term) : std::nullopt;
+      return made && are_alike(shorter, *made) &&
+             std::ranges::equal(shorter.terms, aligned_terms(shorter, *made), &Term::equals);
+    });
+  }
+
   bool step_together(const Making& a, const Making& b) {
-    const auto [first, second] = std::ranges::mismatch(a.terms, b.terms, &Term::equals);
+    if (goes_on_from(a_, b) || goes_on_from(b_, a)) {
+      blame(Cause::kOps, {a, b});
+      return false;
+    }
+    const std::vector<Term> theirs = aligned_terms(a, b);
+    const auto [first, second] = std::ranges::mismatch(a.terms, theirs, &Term::equals);
     if (first == a.terms.end()) {
       const bool is_opaque = a.sort == Sort::kUnknown || a.terms.empty();
-      is_opaque&& misplaced_ ? blame(Cause::kPosition, *misplaced_)
-                             : blame(is_opaque ? Cause::kOps : Cause::kResult, {a, b});
+      if (is_opaque && misplaced_) {
+        blame(Cause::kPosition, *misplaced_);
+      } else {
+        blame(is_opaque ? Cause::kOpaque : Cause::kResult, {a, b});
+      }
       return false;
     }
     const bool is_elsewhere = first->datum->memory ? first->address() != second->address()
@@ -115,9 +145,11 @@ class Descent {
 
 std::optional<Divergence> divergence_of(Ledger& first, Ledger& second) {
   const std::vector<Datum> ours = first.outputs(), theirs = second.outputs();
-  const auto shape_of = [](const Datum& output) { return output.value.shape; };
+  const auto shape_of = [](const Datum& output) {
+    return std::pair(output.value.element, output.value.shape);
+  };
   if (!std::ranges::equal(ours, theirs, {}, shape_of, shape_of))
-    throw BadInput("the outputs differ in number or shape, so no element can be followed");
+    throw BadInput("the outputs differ in number, shape or type, so no element can be followed");
   for (size_t i = 0; i < ours.size(); ++i) {
     std::vector<uint8_t> differences = differences_of(ours[i], theirs[i]);
     const int64_t element = std::ranges::find(differences, 1) - differences.begin();

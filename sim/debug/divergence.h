@@ -6,7 +6,7 @@ namespace plsim::sim::debug {
 
 // Where two runs of a launch part, on the way to the first element of an output that differs.
 struct Divergence {
-  enum class Cause : uint8_t { kResult, kOps, kOperand, kPosition, kInputs };
+  enum class Cause : uint8_t { kResult, kOps, kOperand, kPosition, kInputs, kOpaque };
 
   std::string element;
   std::array<std::string, 2> values;

@@ -12,7 +12,7 @@ namespace plsim::sim::debug {
 class ExpressionLog {
  public:
   struct Latest {
-    std::optional<trace::Snapshot> value;  // empty if the last op has several
+    std::optional<trace::Snapshot> value;  // empty if it has several, or none
     std::vector<ir::SourceLine> calls;     // from that op outwards, up to the expression
     int64_t when;
   };
@@ -28,12 +28,14 @@ class ExpressionLog {
     size_t expression;
     const ir::Operation* op;
     size_t depth;
+    bool has_value;
   };
 
   const Program& program_;
   // By the first instruction after the op, which may have none of its own.
   std::map<size_t, std::vector<Tap>> taps_;
   std::unordered_map<uint64_t, std::map<size_t, Latest>> latest_;
+  std::unordered_map<uint64_t, int64_t> grid_steps_;
   int64_t clock_ = 0;
 };
 

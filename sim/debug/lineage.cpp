@@ -37,13 +37,17 @@ std::vector<const Term*> notable_terms(const Making& making) {
     return {&*std::ranges::max_element(terms, {}, rank)};
   }
   if (making.sort == Sort::kProduct && terms.size() > 1) {
-    const auto rank = [&](size_t k) { return rank_of(terms[k].number() * terms[k + 1].number()); };
+    // A NaN that comes in outranks one that a product makes.
+    const auto rank = [&](size_t k) {
+      return std::pair(terms[k].is_nan() || terms[k + 1].is_nan(),
+                       rank_of(terms[k].number() * terms[k + 1].number()));
+    };
     size_t best = 0;
     for (size_t k = 2; k + 1 < terms.size(); k += 2) best = rank(k) > rank(best) ? k : best;
-    notable = {&terms[best], &terms[best + 1]};
-    if (terms.size() % 2 == 1 && rank_of(terms.back().number()) > rank(best))
-      return {&terms.back()};
-    return notable;
+    const Term& sum = terms.back();
+    if (terms.size() % 2 == 1 && (sum.is_nan() || rank_of(sum.number()) > rank(best).second))
+      return {&sum};
+    return {&terms[best], &terms[best + 1]};
   }
   for (const Term& term : terms) notable.push_back(&term);
   return notable;

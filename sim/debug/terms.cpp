@@ -137,7 +137,10 @@ class Dissector {
     for (const int64_t dimension : dimensions) kept[dimension] = 1;
     for_each_along(inputs_[0].value.shape, ir::unravel(element_, kept), dimensions,
                    [&](int64_t position) { add(inputs_[0], position); });
-    if (inputs_.size() > 1) add(inputs_[1], element_);
+    // JAX's accumulator is a constant that changes nothing.
+    const ir::Value* start = inputs_.size() > 1 ? inputs_[1].name : nullptr;
+    if (start && (start->is_argument || start->owner->code != OpCode::arith_constant))
+      add(inputs_[1], element_);
   }
 
   void scan() {

@@ -9,7 +9,7 @@
 
 namespace plsim::sim {
 
-// What one op has done. docs/debugging.md defines each.
+// What one op has done. docs/lines.md defines each.
 struct OpCounts {
   int64_t runs = 0;
   int64_t branches_taken = 0, branches_skipped = 0;

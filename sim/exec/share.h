@@ -10,6 +10,7 @@
 // Host threads may each run a stretch of a grid, with all checks, as if it were a launch. A share
 // starts with undefined scratch. So if none has a finding, no two write one block, and all outputs
 // end up defined, then no share has needed another, and the whole launch would have given the same.
+// Whatever looks at a value, for a finding or a label, must halt a share if that is undefined.
 namespace plsim::sim {
 
 // What the shares of one launch have in common.

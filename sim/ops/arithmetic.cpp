@@ -101,6 +101,7 @@ void elementwise_op(Binder& b, const ir::Operation& op) {
   const semantics::OperandTest is_unspecified = semantics::unspecified_operands(b.chip(), op);
   if (!is_unspecified) return b.emit(compute);
   b.emit([=, &op, is_last_uniform = is_uniform(op.operands.back())](Thread& t) {
+    if (t.run.share && (t.tainted(operands[0]) || t.tainted(operands.back()))) throw Halt();
     if (is_unspecified(t.data(operands[0]), t.data(operands.back()), operands[0].count,
                        is_last_uniform))
       t.run.tally.unspecified.insert(&op);

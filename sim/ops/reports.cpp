@@ -40,6 +40,7 @@ void tpu_assume_multiple(Binder& b, const ir::Operation& op) {
   if (promised.count != 1) return;
   b.emit([=, &op](Thread& t) {
     const int64_t value = load_integer(t.data(promised), promised.element);
+    if (t.run.share && t.tainted(promised)) throw Halt();
     if (t.tainted(promised) || value % multiple == 0 || !t.run.options.check) return;
     t.run.findings.report({&op}, [&] {
       return FalsePromise{value, multiple,

@@ -84,6 +84,22 @@ TEST_CASE("steps that write one block, or leave one out, are not shared") {
   CHECK_FALSE(is_shared_alike(pipeline("map step\nmap step", kSteps + 1, kDouble)));
 }
 
+TEST_CASE("steps are not shared if a label depends on what they hand on") {
+  CHECK_FALSE(is_shared_alike(pipeline("map step\nmap step", kSteps, R"(
+    before = vector.load total @0 -> vector<32768xi32>
+    quotient = arith.divsi v before
+    vector.store quotient total @0
+    vector.store v y @0)")));
+}
+
+TEST_CASE("steps are not shared if a promise is about what they hand on") {
+  CHECK_FALSE(is_shared_alike(pipeline("map step\nmap step", kSteps, R"(
+    before = memref.load total @0 -> i32
+    promised = tpu.assume_multiple before {multiple = 8}
+    memref.store step total @0
+    vector.store v y @0)")));
+}
+
 TEST_CASE("a finding in the last share is that of the whole launch") {
   CHECK_FALSE(is_shared_alike(pipeline("map step\nmap step", kSteps, R"(
     vector.store v y @0

@@ -90,7 +90,7 @@ def attend(patches: ExitStack, attendant: Attendant) -> None:
 
 
 def _without_recursion(run_op_by_op: Callable[..., Any]) -> Callable[..., Any]:
-    """JAX looks for a NaN's op by running a function without jit, but a kernel jits itself again."""
+    """JAX seeks a NaN's op by running a function without jit, but a kernel jits itself again."""
     under_way = contextvars.ContextVar[tuple[object, ...]]("under_way", default=())
 
     def guarded(error: Any, function: Any, *args: Any, **kwargs: Any) -> Any:

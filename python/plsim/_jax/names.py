@@ -10,11 +10,10 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
 
-from jax.extend.core import primitives
-
 from plsim._jax.patching import PerThread, set_attribute, set_item
 from plsim._jax.private import ir, mlir, pallas_helpers, pallas_primitives, tpu_core, tpu_lowering
 
+_CALLS = ("jit", "custom_jvp_call", "custom_vjp_call", "closed_call", "checkpoint", "remat2")
 _LOCATING = PerThread(mlir, "source_info_to_location")
 
 
@@ -47,13 +46,14 @@ def keep(patches: ExitStack) -> None:
     for core_type in tpu_core.CoreType:
         rules = tpu_lowering.lowering_rules[core_type]
         set_item(patches, rules, scope, _naming_allocations(rules[scope]))
-        set_item(patches, rules, primitives.jit_p, _with_call_site(rules[primitives.jit_p]))
+        for call in [each for each in rules if each.name in _CALLS]:
+            set_item(patches, rules, call, _with_call_site(rules[call]))
         for body in [each for each in rules if each.name == "pipeline_body"]:
             set_item(patches, rules, body, _naming_blocks(rules[body]))
 
 
 def _with_call_site(rule: Callable[..., Any]) -> Callable[..., Any]:
-    """Older JAX gives no line to the ops of a jitted function such as jnp.where."""
+    """JAX may give no line to the ops of a function of its own, such as jnp.where or softmax."""
 
     def wrapper(*args: Any, **params: Any) -> Any:
         caller = ir.Location.current

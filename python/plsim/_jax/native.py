@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, cast
 import jax
 from jax.experimental.pallas import tpu as pltpu
 
-from plsim._jax import capture, devices, executions, ffi_call, launches, names
+from plsim._jax import capture, devices, executions, ffi_call, launches, names, wrapped_names
 from plsim._jax.private import callback, gpu_interpreter, gpu_interpreter_params, mlir
 from plsim.errors import Unsupported
 
@@ -46,6 +46,9 @@ class Accelerator:
 class _OnCallingThread:
     def before_launch(self) -> None:
         pass
+
+    def seeking(self, nans: bool, infinities: bool) -> contextlib.AbstractContextManager[None]:
+        return contextlib.nullcontext()
 
     def attend(self, work: Callable[[], Any], has_collectives: Callable[[], bool]) -> Any:
         return work()
@@ -99,6 +102,7 @@ def _running(key: str, chip: Chip, lower: Lower) -> Iterator[None]:
         launches.take_over(patches, key, functools.partial(_lower, chip, lower))
         executions.attend(patches, _OnCallingThread())
         names.keep(patches)
+        wrapped_names.keep(patches)
         patches.callback(executions.wait_for_launches)
         yield
         jax.effects_barrier()  # raises if a launch has failed

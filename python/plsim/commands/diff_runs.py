@@ -7,6 +7,7 @@ import collections
 import dataclasses
 import linecache
 import re
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from plsim import _core, golden
 from plsim.commands import ExitCode, comparisons, flags, terminal, traced_run
 from plsim.commands.script import Script
 from plsim.errors import Unsupported
-from plsim.simulation import simulate
+from plsim.simulation import Simulation, simulate
 from plsim.trace import TracedLaunch
 from plsim.trace.divergence import Divergence
 from plsim.trace.launches import Link
@@ -62,13 +63,30 @@ def _by_devices(launches: list[TracedLaunch]) -> dict[object, TracedLaunch]:
     return keyed
 
 
+def _is_users(name: str) -> bool:
+    top = name.partition(".")[0]
+    module = sys.modules.get(top)
+    places = [getattr(module, "__file__", None) or "", *getattr(module, "__path__", ())]
+    is_installed = re.search(r"[/\\](site|dist)-packages[/\\]", " ".join(places))
+    is_native = not (getattr(sys.modules[name], "__file__", None) or ".py").endswith(".py")
+    is_kept = top in (*sys.stdlib_module_names, "jax", "jaxlib", "plsim")
+    return any(places) and not (is_installed or is_native or is_kept)
+
+
+def _run(side: Side, block: Simulation) -> int:
+    """Forgets the user's modules: the other script may have others of the same names."""
+    known, path = set(sys.modules), list(sys.path)
+    code = comparisons.run_script(side.script, block)
+    for name in list(filter(_is_users, set(sys.modules) - known)):
+        del sys.modules[name]
+    sys.path[:] = path
+    return code
+
+
 def compare_scripts(first: Side, second: Side, devices: int | None) -> int:
     flags.use_cpu_devices(devices)
     blocks = [simulate(**side.settings, trace=True) for side in (first, second)]
-    codes = [
-        comparisons.run_script(x.script, block)
-        for x, block in zip((first, second), blocks, strict=True)
-    ]
+    codes = [_run(first, blocks[0]), _run(second, blocks[1])]
     tracings = [block.tracing() for block in blocks]
     ours, theirs = (_by_devices(tracing.launches) for tracing in tracings)
     for key in (key for key in ours if key in theirs):
@@ -82,6 +100,11 @@ def compare_scripts(first: Side, second: Side, devices: int | None) -> int:
             _show([f"Launch {ours[key].number}: `{ours[key].name}`", *lines])
             terminal.show_line("the runs differ")
             return ExitCode.BUG
+    if ours.keys() != theirs.keys() and any(codes):
+        terminal.show_line(
+            f"{(first if codes[0] else second).name} failed before the runs differed"
+        )
+        return max(codes)
     if ours.keys() != theirs.keys():
         terminal.show_line(f"the runs differ: they have {len(ours)} and {len(theirs)} launches")
         return ExitCode.BUG

@@ -31,7 +31,7 @@ def _typed() -> Iterator[str]:
 
 
 def converse(tracing: Tracing, commands: Iterable[str] | None = None) -> bool:
-    """Without `commands`, it reads standard input. Returns false if one that was not typed failed."""
+    """Reads standard input if there are no `commands`. False if one that was not typed failed."""
     if not tracing.launches:
         raise ValueError("no kernel was launched, so there is nothing to debug")
     is_typed = commands is None and (sys.stdin.isatty() or "ipykernel" in sys.modules)

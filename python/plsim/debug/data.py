@@ -107,7 +107,7 @@ def oddities(array: Any, *, with_zeros: bool = False) -> list[str]:
     if with_zeros:
         sorts |= {"undefined": undefined, "zero": (values == 0) & ~undefined}
     return [
-        f"{flags.sum()} {sort}, the first at {list(map(int, np.unravel_index(flags.argmax(), flags.shape)))}"
+        f"{flags.sum()} {sort}, the first at {np.argwhere(flags)[0].tolist()}"
         for sort, flags in sorts.items()
         if flags.any()
     ]

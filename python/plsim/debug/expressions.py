@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import builtins
+import contextlib
 import io
 import re
 from collections.abc import Iterator, Sequence
@@ -29,11 +30,12 @@ class Expression:
         text = re.sub(r"\$(?=\d)", _NUMBERED, re.sub(r"\blocals\.", _LOCAL, text.strip()))
         try:
             tree = ast.parse(text, mode="eval")
+            self._code = compile(tree, "<command>", "eval")
         except SyntaxError as error:
             raise CommandError(f"not a Python expression: {error.msg}") from None
-        self._code = compile(tree, "<command>", "eval")
         names = [node for node in ast.walk(tree) if isinstance(node, ast.Name)]
         own = {node.id for node in names if isinstance(node.ctx, ast.Store)}
+        own |= {node.arg for node in ast.walk(tree) if isinstance(node, ast.arg)}
         self.names = sorted({node.id for node in names} - own - set(VARIABLES))
 
     def check_names(self, session: Session, at: SourceLine) -> None:
@@ -114,10 +116,15 @@ def _truth(value: Any) -> bool:
     return bool(value)
 
 
+def _numbers(value: Any) -> Any:
+    with contextlib.suppress(ValueError):
+        if (array := np.ma.asarray(value)).dtype.kind in "biuf":
+            return array
+    raise CommandError("that is no array of numbers")
+
+
 def summary(value: Any) -> str:
-    array = np.ma.asarray(value)
-    if array.dtype.kind not in "biuf":
-        raise CommandError("only numbers have a summary")
+    array = _numbers(value)
     defined = array.compressed()
     finite = defined[np.isfinite(defined)]
     parts = [f"{array.size} elements"]
@@ -129,9 +136,7 @@ def summary(value: Any) -> str:
 
 
 def save(path: Path, value: Any) -> str:
-    array = np.ma.asarray(value)
-    if array.dtype.kind not in "biuf":
-        raise CommandError("only numbers can be saved")
+    array = _numbers(value)
     filler = np.nan if array.dtype.kind == "f" else 0
     content = io.BytesIO()
     np.save(content, np.asarray(np.ma.filled(array, filler)))

@@ -190,7 +190,8 @@ class Inspector:
             with contextlib.suppress(CommandError):
                 value = variables.value_of(session, name)
                 everything = data.selection(session, value.shape, "...")
-                yield f"{name}: {value.element}{value.shape or ''} = {data.shown(value, everything, brief=True)}"
+                shown = data.shown(value, everything, brief=True)
+                yield f"{name}: {value.element}{value.shape or ''} = {shown}"
 
     def why(self, argument: str) -> Iterator[str]:
         found = why.lineage(self._session, argument.removeprefix("all "))

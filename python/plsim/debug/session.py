@@ -44,7 +44,9 @@ class Session:
         self._cursor.seek(self.position)
         return self._cursor
 
-    def latest(self, expressions: Sequence[Span]) -> list[Any]:
+    def latest(
+        self, expressions: Sequence[Span]
+    ) -> list[tuple[int, _core.Snapshot | None, list[Any]] | None]:
         """For each, when the thread last computed it, the value, and the calls within it."""
         if new := [each for each in expressions if each not in self._expressions]:
             self._expressions, self._cursor = self._expressions + new, None

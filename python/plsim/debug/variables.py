@@ -107,7 +107,7 @@ def value_of(session: Session, name: str) -> _core.Snapshot:
     computed = [(x[0], x[1], x[2], binding) for x, binding in zip(latest, known, strict=True) if x]
     if not computed:
         raise CommandError(
-            f"no op has computed `{name}` here: it is a parameter, plain Python, or unused. "
+            f"no op has computed `{name}` here; a parameter, a copy or an unused value has none. "
             "`loops` has the steps of the loops"
         )
     _, value, calls, binding = max(computed, key=lambda each: each[0])

@@ -45,7 +45,7 @@ def told(found: Lineage, *, is_whole: bool = False) -> Iterator[str]:
 
 
 def answers(tracing: Tracing, questions: Sequence[str]) -> dict[TracedLaunch, list[Lineage]]:
-    """Each is about the end of the last launch that has the ref, or as `N:REF[INDEX]` of launch N."""
+    """About the end of the last launch that has the ref, or with `N:REF[INDEX]` of launch N."""
     found: dict[TracedLaunch, list[Lineage]] = {}
     for question in questions:
         number, colon, rest = question.partition(":")

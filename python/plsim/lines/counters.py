@@ -10,7 +10,7 @@ from typing import Any
 
 @dataclasses.dataclass(frozen=True)
 class LineCounters:
-    """What the ops of one line did in one kernel. docs/debugging.md defines each count."""
+    """What the ops of one line did in one kernel. docs/lines.md defines each count."""
 
     kernel: str
     file: str
@@ -36,4 +36,7 @@ def by_line(rows: Iterable[Mapping[str, Any]]) -> list[LineCounters]:
         file, line = row["stack"][0]
         counts = {name: count for name, count in row.items() if isinstance(count, int)}
         totals.setdefault((row["kernel"], file, line), collections.Counter()).update(counts)
-    return [LineCounters(*key, **counts) for key, counts in sorted(totals.items())]
+    return [
+        LineCounters(kernel, file, line, **dict(counts))
+        for (kernel, file, line), counts in sorted(totals.items())
+    ]

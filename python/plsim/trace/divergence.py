@@ -17,6 +17,7 @@ _CAUSES = (
     "an op gets another constant or index",
     "the runs take it from different places",
     "the launch's inputs differ",
+    "this op differs, and plsim cannot follow it to its operands",
 )
 
 
@@ -51,7 +52,8 @@ class Divergence:
 
     def lines(self, names: Sequence[str], quote: Callable[[int, Link], str]) -> Iterator[str]:
         """`quote` gives a side's line of source, since both may have had one path."""
-        yield f"{self.element} is {self.values[0]} in {names[0]}, and {self.values[1]} in {names[1]}"
+        ours, theirs = self.values
+        yield f"{self.element} is {ours} in {names[0]}, and {theirs} in {names[1]}"
         yield f"The first difference on the way to it: {self.cause}"
         for index, (name, side) in enumerate(zip(names, self.sides, strict=True)):
             who = f", {side.who}" if side.who else ""
@@ -61,7 +63,7 @@ class Divergence:
                 yield f"      {code}"
             yield f"      {side.what}"
         flags = self.differences
-        what = "output" if self.pictures_the_output else "op's result"
-        yield f"{flags.sum()} of the {flags.size} elements of that {what} differ, in {list(flags.shape)}"
+        what = "output" if self.pictures_the_output else "result"
+        yield f"{flags.sum()} of the {what}'s elements differ; its shape is {list(flags.shape)}"
         if flags.size > 1:
             yield from _shades(flags.reshape(-1, flags.shape[-1]))

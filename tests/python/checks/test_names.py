@@ -43,8 +43,15 @@ def unpacking(*refs):
     two_copies(x_ref, out_ref, staging, semaphore)
 
 
-@pytest.mark.parametrize("kernel", [lambda *args: two_copies(*args), unpacking])
-def test_a_ref_has_the_name_of_the_outermost_function_that_gives_it_one(kernel):
+def with_helpers_first(*refs):
+    for each in refs[2:3]:
+        each[...] = ONES[0, 0] * jax.numpy.ones_like(each)
+    start(refs[0], refs[2], refs[3]).wait()
+    two_copies(*refs)
+
+
+@pytest.mark.parametrize("kernel", [lambda *args: two_copies(*args), unpacking, with_helpers_first])
+def test_a_ref_has_its_name_in_the_function_that_has_the_most(kernel):
     assert first_finding(kernel, VMEM, DMA).buffer == "staging"
 
 

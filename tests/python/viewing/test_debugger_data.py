@@ -37,6 +37,8 @@ def kernel(x_ref, out_ref, spare):
     other = last_is_not_returned(block, spare)
     renamed = twice + 1
     renamed = total
+    halves = jnp.split(twice, 2)
+    spare[:1] = halves[0][:1] + halves[1][:1]
 
     @pl.loop(2, 5)
     def _(row):
@@ -82,10 +84,22 @@ def test_expressions(expression, shown):
     assert at_second_step()(f"print {expression}") == shown
 
 
-@pytest.mark.parametrize("name", ["other", "renamed"])
+@pytest.mark.parametrize("name", ["other", "renamed", "halves"])
 def test_a_variable_that_no_op_shows_is_refused(name):
     with pytest.raises(CommandError, match=f"sets `{name}`|computed `{name}`"):
         at_second_step()(f"print {name}")
+
+
+def test_a_variable_is_not_what_its_line_is_about_to_compute():
+    do = debugger(launch())
+    do(f"break {line_of(kernel, 'total += 1')} if grid == 1", "continue")
+    assert do("print total[0, 0]") == "-127"
+
+
+@pytest.mark.parametrize("command", ["summary [[1], [1, 2]]", "print (yield)", "save x.npy 'a'"])
+def test_a_bad_expression_is_an_error_of_the_command(command):
+    with pytest.raises(CommandError):
+        at_second_step()(command)
 
 
 def test_locals_lists_those_that_are_known():
@@ -143,7 +157,8 @@ def test_entry_from_python(capsys):
 
 def test_entry_from_a_failing_test(tmp_path):
     (tmp_path / "kernels.py").write_text(KERNELS)
-    tests = "import kernels\ndef test_good(): kernels.ones()\ndef test_bad(): assert kernels.ones()[0, 0] == 2"
+    tests = "import kernels\ndef test_good(): kernels.ones()\n"
+    tests += "def test_bad(): assert kernels.ones()[0, 0] == 2"
     (tmp_path / "test_it.py").write_text(tests)
     done = subprocess.run(
         [sys.executable, "-m", "pytest", "--plsim=v5e", "--plsim-debug"],

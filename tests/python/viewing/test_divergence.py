@@ -91,3 +91,25 @@ plgpu.kernel(kernel, out_type=np.zeros(8, np.int32), grid=(8,), grid_names=("blo
     code, printed = command("diff", "--chip", "h100", "--against", "seed=1", "reads.py")
     assert code == 1
     assert "seed 1: reads.py:7," in printed
+
+
+def test_each_script_gets_its_own_modules(command, tmp_path):
+    for folder, factor in (("before", "0.3"), ("after", "0.4")):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "own_kernel.py").write_text(SCRIPT.replace("0.3", factor))
+        (tmp_path / folder / "main.py").write_text("import own_kernel")
+    code, printed = command("diff", "--chip", "v5e", "before/main.py", "after/main.py")
+    assert (code, printed.count("own_kernel.py:5,")) == (1, 2)
+
+
+def test_a_script_that_fails_is_no_difference(command, tmp_path):
+    (tmp_path / "new.py").write_text("raise KeyError")
+    code, printed = command("diff", "--chip", "v5e", "old.py", "new.py")
+    assert (code, "new.py failed" in printed) == (2, True)
+
+
+def test_swapped_operands_do_not_hide_an_added_op(command, tmp_path):
+    (tmp_path / "new.py").write_text(SCRIPT.replace("scaled + 1", "(1 + scaled) + 2"))
+    printed = command("diff", "--chip", "v5e", "old.py", "new.py")[1]
+    assert "in different ways" in printed
+    assert "new.py: new.py:6," in printed

@@ -62,6 +62,10 @@ def test_debugging_page(follow):
     assert set(follow(ROOT / "docs/debugging.md")) == {0, 1}
 
 
+def test_the_pages_on_values_and_lines(follow):
+    assert follow(ROOT / "docs/values.md") + follow(ROOT / "docs/lines.md") == [1, 0]
+
+
 def test_the_finding_in_the_readme(follow):
     assert follow(ROOT / "README.md") == [1]
 

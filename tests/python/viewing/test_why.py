@@ -184,3 +184,30 @@ def test_why_comes_to_an_end_in_each_kernel_of_the_library(name):
     lineages = [launch.why(x[0], int(np.prod(x[4])) // 3, end) for x in arrays]
     assert [x.source for x in lineages if "cannot" in x.source] == []
     assert any(len(lineage.way) > 1 for lineage in lineages)
+
+
+def test_a_nan_in_an_accumulator_outranks_one_that_is_made_again():
+    def kernel(a_ref, b_ref, out_ref, scratch):
+        for staged, ref in zip(smem := scratch[:2], (a_ref, b_ref), strict=True):
+            staged[...] = ref[...]
+        plgpu.commit_smem()
+        plgpu.wgmma(scratch[2], *smem)  # first
+        plgpu.wgmma(scratch[2], *smem)
+        out_ref[...] = scratch[2][...]
+
+    a, b = np.ones((2, 64, 64), np.float16)
+    a[5, 7], b[7, 9] = np.inf, 0
+    tiles = plgpu.TilingTransform((8, 64)), plgpu.SwizzleTransform(128)
+    kinds = [*[plgpu.SMEM(a.shape, a.dtype, transforms=tiles)] * 2, plgpu.ACC(a.shape, jnp.float32)]
+    call = plgpu.kernel(kernel, out_type=like(a.astype(np.float32)), scratch_types=[kinds])
+    place = finding_of("h100", call, a, b, debug_nans=True).locations[0]
+    assert place.line == line_of(kernel, "# first")
+    assert "such as inf * 0" in place.what
+
+
+def test_the_ops_of_softmax_have_the_line_that_calls_it():
+    def kernel(x_ref, out_ref):
+        out_ref[...] = jax.nn.softmax(x_ref[...])
+
+    finding = finding_of("v5e", pl.pallas_call(kernel, like(X)), X * -np.inf, debug_nans=True)
+    assert finding.locations[0].line == line_of(kernel, "softmax")
