@@ -133,6 +133,14 @@ void bind_outline(nb::module_& module) {
              return text_of(sim::trace::trace_json(self, {steps, picture_bytes}, poll_signals));
            })
       .def("writes_to",
+           [](const Outline& self, size_t buffer, int64_t cell) {
+             return list_of(sim::debug::writes_to(self, buffer, {cell}, poll_signals),
+                            [](const sim::debug::Write& write) {
+                              return nb::make_tuple(write.step, write.carrier, write.before,
+                                                    write.after);
+                            });
+           })
+      .def("writes_to_any",
            [](const Outline& self, size_t buffer, std::vector<int64_t> cells) {
              return list_of(sim::debug::writes_to(self, buffer, std::move(cells), poll_signals),
                             [](const sim::debug::Write& write) {

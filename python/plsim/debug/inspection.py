@@ -256,7 +256,7 @@ class Inspector:
         whole_array = argument.startswith("array ")
         text = argument.removeprefix("array ")
         ref, part = data.ref_named(self._session, text, whole_array=whole_array)
-        found = self._session.launch.outline.writes_to(ref.buffer, [part.only_cell()])
+        found = self._session.launch.outline.writes_to(ref.buffer, part.only_cell())
         index = f"[{', '.join(str(each[0]) for each in part.ranges)}]" if ref.shape else ""
         device = self._session.launch.threads[self._session.thread].device
         return f"{ref.name}{index} on device {device}", [Write(*fields) for fields in found]
@@ -276,7 +276,7 @@ class Inspector:
         writes = sorted(
             Write(*fields)
             for each in [ref, *(others if ref.role == data.Role.BLOCK else ())]
-            for fields in session.launch.outline.writes_to(each.buffer, cells)
+            for fields in session.launch.outline.writes_to_any(each.buffer, cells)
         )
         device = session.launch.threads[session.thread].device
         return Watch(f"{text} on device {device}", session.launch, writes, ref.shape)

@@ -188,17 +188,19 @@ def test_why_comes_to_an_end_in_each_kernel_of_the_library(name):
 
 def test_a_nan_in_an_accumulator_outranks_one_that_is_made_again():
     def kernel(a_ref, b_ref, out_ref, scratch):
-        for staged, ref in zip(smem := scratch[:2], (a_ref, b_ref), strict=True):
-            staged[...] = ref[...]
-        plgpu.commit_smem()
-        plgpu.wgmma(scratch[2], *smem)  # first
-        plgpu.wgmma(scratch[2], *smem)
-        out_ref[...] = scratch[2][...]
+        *smem, acc, barrier = scratch
+        for staged, ref in zip(smem, (a_ref, b_ref), strict=True):
+            plgpu.copy_gmem_to_smem(ref, staged, barrier)
+            plgpu.barrier_wait(barrier)
+        plgpu.wgmma(acc, *smem)  # first
+        plgpu.wgmma(acc, *smem)
+        out_ref[...] = acc[...]
 
     a, b = np.ones((2, 64, 64), np.float16)
     a[5, 7], b[7, 9] = np.inf, 0
     tiles = plgpu.TilingTransform((8, 64)), plgpu.SwizzleTransform(128)
     kinds = [*[plgpu.SMEM(a.shape, a.dtype, transforms=tiles)] * 2, plgpu.ACC(a.shape, jnp.float32)]
+    kinds.append(plgpu.Barrier())
     call = plgpu.kernel(kernel, out_type=like(a.astype(np.float32)), scratch_types=[kinds])
     place = finding_of("h100", call, a, b, debug_nans=True).locations[0]
     assert place.line == line_of(kernel, "# first")
