@@ -188,7 +188,7 @@ void bind_cursor(nb::module_& module) {
               expressions.push_back({file, line, column, end_line, end_column});
             new (self) Cursor(outline, poll_signals, std::move(expressions));
           },
-          nb::keep_alive<1, 2>())
+          nb::arg(), nb::arg() = std::vector<Span>(), nb::keep_alive<1, 2>())
       .def("seek", &Cursor::seek)
       .def("read", &Cursor::read)
       .def("loops", &Cursor::loops)
