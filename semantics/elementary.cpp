@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cmath>
+#include <cstring>
 #include <limits>
 #include <numbers>
 
@@ -172,6 +173,23 @@ double atan2(double y, double x) {
   return std::copysign(std::signbit(x) ? pi - angle : angle, y);
 }
 
+// A kernel keeps a row's maximum or sum in all lanes of a register. Each is then computed once.
+template <class Lane>
+ElementwiseKernel once_for_equal_lanes(Lane lane) {
+  return [lane](const void* const* operands, void* const* results, size_t count) {
+    constexpr size_t kLanes = 128;
+    const auto* in = static_cast<const float*>(operands[0]);
+    auto* out = static_cast<float*>(results[0]);
+    size_t done = 0;
+    for (; done + kLanes <= count; done += kLanes) {
+      // NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): it is the bits that must be equal
+      if (std::memcmp(in + done, in + done + 1, (kLanes - 1) * sizeof(float)) != 0) break;
+      map_lanes([value = lane(in[done])] { return value; }, kLanes, out + done);
+    }
+    map_lanes(lane, count - done, out + done, in + done);
+  };
+}
+
 }  // namespace
 
 ElementwiseKernel elementary_kernel(const Chip& chip, OpCode code, ElementType type,
@@ -192,7 +210,7 @@ ElementwiseKernel elementary_kernel(const Chip& chip, OpCode code, ElementType t
     const auto lane = [unit, f](float a) PLSIM_INLINE {
       return unit.result(static_cast<float>(f(unit.operand(a))));
     };
-    return through_f32(rules, unary_kernel<float, float>(lane), 1, type, type);
+    return through_f32(rules, once_for_equal_lanes(lane), 1, type, type);
   };
   const auto binary = [&](double (*f)(double, double)) {
     const auto lane = [unit, f](float a, float b) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "semantics/float_lanes.h"
 #include "semantics/scratch.h"
@@ -27,38 +28,19 @@ struct GroupOrder {
   }
 };
 
-// Gives rows of an operand as the doubles that the MXU multiplies.
-class Packer {
- public:
-  explicit Packer(FloatUnit<float> unit) : unit_(unit) {}
-
-  // Pads them with zeros to `width`.
-  PLSIM_INLINE void pack(MxuOperand from, int64_t count, int64_t width, double* __restrict packed) {
-    const auto convert = [&](const auto* __restrict elements, auto widen) PLSIM_INLINE {
-      uint32_t largest = largest_;
-      for (int64_t i = 0; i < count; ++i) {
-        const float value = widen(elements[i]);
-        largest = std::max(largest, bits_of(value) & ~kF32Sign);
-        packed[i] = value;
-      }
-      largest_ = largest;
-    };
-    if (from.is_bf16) {
-      convert(static_cast<const uint16_t*>(from.elements),
-              [&](uint32_t half) PLSIM_INLINE { return unit_.operand(from_bits(half << 16)); });
-    } else {
-      convert(static_cast<const float*>(from.elements),
-              [&](float x) PLSIM_INLINE { return round_to_bf16(unit_.operand(x)); });
-    }
-    std::fill(packed + count, packed + width, 0);
+// Gives a row of an operand as the doubles that the MXU multiplies, padded with zeros to `width`.
+PLSIM_INLINE inline void pack(FloatUnit<float> unit, MxuOperand from, int64_t count, int64_t width,
+                              double* __restrict packed) {
+  if (from.is_bf16) {
+    const auto* __restrict halves = static_cast<const uint16_t*>(from.elements);
+    for (int64_t i = 0; i < count; ++i)
+      packed[i] = unit.operand(from_bits(uint32_t{halves[i]} << 16));
+  } else {
+    const auto* __restrict floats = static_cast<const float*>(from.elements);
+    for (int64_t i = 0; i < count; ++i) packed[i] = round_to_bf16(unit.operand(floats[i]));
   }
-
-  bool is_all_finite() const { return largest_ < kF32Infinity; }
-
- private:
-  FloatUnit<float> unit_;
-  uint32_t largest_ = 0;
-};
+  std::fill(packed + count, packed + width, 0);
+}
 
 // A tile of outputs that stays in registers for a whole pass.
 template <int kVectorBytes, int64_t kTileRows>
@@ -70,9 +52,9 @@ struct Tile {
   using Words = typename VectorOf<uint64_t, kVectorBytes>::Type;
   using Floats = typename VectorOf<float, kVectorBytes / 2>::Type;
 
-  // lhs is [kTileRows, kLhsStride] and rhs is [depth, kColumns].
+  // lhs is [kTileRows, kLhsStride] and rhs is [depth, kColumns]. Returns whether no sum is NaN.
   template <bool kIsFinite>
-  PLSIM_INLINE static void multiply(const double* lhs, const double* rhs, const GroupOrder& order,
+  PLSIM_INLINE static bool multiply(const double* lhs, const double* rhs, const GroupOrder& order,
                                     float (&out)[kTileRows][kColumns]) {
     Doubles sums[kTileRows][kVectors] = {};
     for (int64_t group = 0; group < order.count; ++group) {
@@ -90,18 +72,25 @@ struct Tile {
       for (int64_t i = 0; i < kTileRows * kVectors; ++i)
         round<kIsFinite>(sums[i / kVectors][i % kVectors]);
     }
+    Doubles totals[kVectors] = {};
 #pragma GCC unroll 24
     for (int64_t i = 0; i < kTileRows * kVectors; ++i) {
+      totals[i % kVectors] += sums[i / kVectors][i % kVectors];
       const Floats rounded = __builtin_convertvector(sums[i / kVectors][i % kVectors], Floats);
       __builtin_memcpy(&out[i / kVectors][i % kVectors * kLanes], &rounded, sizeof rounded);
     }
+    for (int64_t i = 1; i < kVectors; ++i) totals[0] += totals[i];
+    bool has_nan = false;
+    for (int64_t lane = 0; lane < kLanes; ++lane) has_nan |= std::isnan(totals[0][lane]);
+    return !has_nan;
   }
 
   PLSIM_INLINE static void add_to(float* __restrict sums, int64_t stride, int64_t rows,
                                   int64_t width, FloatUnit<float> unit, const double* lhs,
-                                  const double* rhs, const GroupOrder& order, bool is_finite) {
+                                  const double* rhs, const GroupOrder& order, bool& is_finite) {
     alignas(64) float out[kTileRows][kColumns];
-    is_finite ? multiply<true>(lhs, rhs, order, out) : multiply<false>(lhs, rhs, order, out);
+    is_finite = is_finite && multiply<true>(lhs, rhs, order, out);
+    if (!is_finite) multiply<false>(lhs, rhs, order, out);
     const auto add = [&](int64_t row, int64_t count) PLSIM_INLINE {
       float* __restrict to = sums + row * stride;
       for (int64_t i = 0; i < count; ++i)
@@ -137,24 +126,24 @@ struct PassLoop {
     constexpr int64_t kColumns = Tile<kVectorBytes, kShortTile>::kColumns;
     static_assert(kColumns <= kMostColumns);
     const int64_t depth = order->count * kMxuGroup;
-    Packer packer(unit);
+    bool is_finite = true;  // until a tile shows otherwise
     for (int64_t row = 0; row < pass.m + kShortTile - 1; ++row) {
-      packer.pack(pass.lhs.from(std::min(row, pass.m - 1), 0), pass.depth, depth,
-                  lhs + row * kLhsStride);
+      pack(unit, pass.lhs.from(std::min(row, pass.m - 1), 0), pass.depth, depth,
+           lhs + row * kLhsStride);
     }
     for (int64_t left = 0; left < pass.n; left += kColumns) {
       const int64_t width = std::min(kColumns, pass.n - left);
       for (int64_t k = 0; k < pass.depth; ++k) {
-        const auto pack = [&](int64_t count) PLSIM_INLINE {
-          packer.pack(pass.rhs.from(k, left), count, kColumns, rhs + k * kColumns);
+        const auto pack_row = [&](int64_t count) PLSIM_INLINE {
+          pack(unit, pass.rhs.from(k, left), count, kColumns, rhs + k * kColumns);
         };
-        width == kColumns ? pack(kColumns) : pack(width);
+        width == kColumns ? pack_row(kColumns) : pack_row(width);
       }
       std::fill(rhs + pass.depth * kColumns, rhs + depth * kColumns, 0);
       for (int64_t top = 0, rows = 0; top < pass.m; top += rows) {
         const auto add = [&](auto tile) PLSIM_INLINE {
           tile.add_to(sums + top * pass.n + left, pass.n, pass.m - top, width, unit,
-                      lhs + top * kLhsStride, rhs, *order, packer.is_all_finite());
+                      lhs + top * kLhsStride, rhs, *order, is_finite);
         };
         // With narrow vectors, only a tall tile hides the latency of a multiply-add.
         rows = pass.m - top > 2 * kShortTile ? kTallTile : kShortTile;

@@ -58,17 +58,21 @@ std::vector<Fold> plan_folds(ir::Shape shape, const std::vector<bool>& reduced) 
 
 void copy_rows(char* target, size_t target_stride, const char* source, size_t source_stride,
                size_t rows, size_t bytes) {
-  if (bytes == 4 && target_stride == 4 && source_stride == 8) {
-    // The pairing of f32 lanes, with sizes that the compiler can vectorise.
-    auto* __restrict words = reinterpret_cast<uint32_t*>(target);
-    const auto* __restrict pairs = reinterpret_cast<const uint32_t*>(source);
-    for (size_t row = 0; row < rows; ++row) words[row] = pairs[2 * row];
-    return;
-  }
   for (size_t row = 0; row < rows; ++row) {
     std::memcpy(target + row * target_stride, source + row * source_stride, bytes);
   }
 }
+
+struct UnzipLoop {
+  template <int kVectorBytes>
+  PLSIM_INLINE static void run(const uint32_t* __restrict pairs, int64_t count,
+                               uint32_t* __restrict firsts, uint32_t* __restrict seconds) {
+    for (int64_t i = 0; i < count; ++i) {
+      firsts[i] = pairs[2 * i];
+      seconds[i] = pairs[2 * i + 1];
+    }
+  }
+};
 
 class Reducer {
  public:
@@ -107,6 +111,12 @@ class Reducer {
   void apply(const Fold& fold, const char* source, Buffers& buffers) const {
     const size_t length = fold.length * bytes_;
     const size_t kept = fold.kept * bytes_;
+    if (kept == 4 && length == 8) {  // as the lanes of f32 pair up
+      run_vectorised<UnzipLoop>(reinterpret_cast<const uint32_t*>(source), fold.rows,
+                                reinterpret_cast<uint32_t*>(buffers.combined),
+                                reinterpret_cast<uint32_t*>(buffers.piece));
+      return combine(buffers.combined, buffers.piece, buffers.running, fold.rows * fold.kept);
+    }
     copy_rows(buffers.running, kept, source, length, fold.rows, kept);
     size_t begin = kept;
     for (; begin + kept <= length; begin += kept) {

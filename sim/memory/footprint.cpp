@@ -101,10 +101,13 @@ void Footprint::walk(const View& view, size_t axis, size_t inner, const int64_t*
     walk(view, axis + 1, inner, value_strides, line);
     const size_t period = stripes.size() - first;
     stripes.resize(first + period * (valid.end - valid.begin));
-    for (size_t i = first + period; i < stripes.size(); ++i) {
-      stripes[i] = stripes[i - period];
-      stripes[i].memory += along.stride;
-      stripes[i].value += value_strides[axis];
+    Stripe* next = stripes.data() + first + period;
+    for (int64_t index = 1; index < valid.end - valid.begin; ++index) {
+      for (const Stripe& model : std::span(stripes).subspan(first, period)) {
+        *next = model;
+        next->memory = model.memory + index * along.stride;
+        next++->value = model.value + index * value_strides[axis];
+      }
     }
     return;
   }
@@ -165,16 +168,19 @@ void Footprint::add_row(const View& view, int64_t row, Range columns, Line line)
 void Footprint::add_stripe(const View& view, const Line& line) {
   const bool shares_byte = line.bits < 8 && (line.bits != ir::bit_width(element) ||
                                              line.bits != ir::bit_width(view.element));
-  Stripe stripe{line.offset + line.bit / 8,
-                line.stride,
-                line.value + line.value_bit / 8,
-                line.value_stride,
-                line.count,
-                static_cast<uint8_t>((line.bits + 7) / 8),
-                static_cast<uint8_t>(shares_byte ? line.bits : 0),
-                static_cast<uint8_t>(line.bit % 8),
-                static_cast<uint8_t>(line.value_bit % 8)};
-  if (view.swizzle_bytes == 0) return stripes.push_back(stripe);
+  // Made in place: reading back what was written in narrower pieces stalls a processor.
+  stripes.emplace_back() = {line.offset + line.bit / 8,
+                            line.stride,
+                            line.value + line.value_bit / 8,
+                            line.value_stride,
+                            line.count,
+                            static_cast<uint8_t>((line.bits + 7) / 8),
+                            static_cast<uint8_t>(shares_byte ? line.bits : 0),
+                            static_cast<uint8_t>(line.bit % 8),
+                            static_cast<uint8_t>(line.value_bit % 8)};
+  if (view.swizzle_bytes == 0) return;
+  Stripe stripe = stripes.back();
+  stripes.pop_back();
   while (stripe.count > 0) {
     Stripe atom = stripe;
     atom.count =

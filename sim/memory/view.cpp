@@ -35,7 +35,7 @@ void View::set_dense(std::span<const int64_t> shape, int64_t unit) {
 int64_t View::count() const {
   int64_t count = 1;
   for (const Axis& axis : axes) {
-    count = axis.size != 0 && count > kFar / axis.size ? kFar : count * axis.size;
+    if (__builtin_mul_overflow(count, axis.size, &count) || count > kFar) count = kFar;
   }
   return count;
 }

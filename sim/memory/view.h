@@ -97,6 +97,7 @@ inline int64_t advance(int64_t base, int64_t index, int64_t stride) {
 // The first i >= 0 with start + i * step >= bound, or `size` if there is none below it.
 inline int64_t first_reaching(int64_t bound, const Range& range) {
   if (bound <= range.start) return 0;
+  if (range.step == 1) return std::min(range.size, bound - range.start);
   if (range.step == 0) return range.size;
   return std::min(range.size, (bound - range.start + range.step - 1) / range.step);
 }

@@ -165,6 +165,21 @@ TEST_CASE("division, remainder and roots") {
   CHECK(run(tpu(), "tpu.reciprocal", {f32({4})}).values() == Values{0.25});
 }
 
+TEST_CASE("a row whose lanes are nearly all equal keeps the one that is not") {
+  const ElementwiseKernel kernel = arithmetic_kernel(tpu(), ir::OpCode::math_exp2, kF32);
+  for (size_t odd = 0; odd < 300; ++odd) {
+    Values values(300, 1), expected(300, 2);
+    values[odd] = 3;
+    expected[odd] = 8;
+    const Array operand = f32(values);
+    Array result(kF32, values.size());
+    const void* const source = operand.data();
+    void* const target = result.data();
+    kernel(&source, &target, values.size());
+    CHECK(result.values() == expected);
+  }
+}
+
 TEST_CASE("every op of one type gives a scalar what it gives a vector, at every SIMD level") {
   std::mt19937_64 random(4);
   for (const ir::OpInfo& op : ir::op_table()) {

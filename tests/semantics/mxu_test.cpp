@@ -121,6 +121,22 @@ TEST_CASE("products of small whole numbers are exact for any shape, type and SIM
   }
 }
 
+TEST_CASE("an infinity in any row reaches that row of the product alone") {
+  constexpr int64_t kSide = 40;
+  const MatmulKernel kernel = matmul_kernel(
+      tpu(), {.lhs = kF32, .rhs = kF32, .accumulator = kF32, .m = kSide, .n = kSide, .k = kSide});
+  const Values ones(kSide * kSide, 1);
+  for (int64_t row = 0; row < kSide; ++row) {
+    Values lhs = ones, expected(ones.size(), kSide + 1);
+    lhs[row * kSide + row] = -HUGE_VAL;
+    std::fill_n(expected.begin() + row * kSide, kSide, -HUGE_VAL);
+    for (SimdLevel level : simd_levels()) {
+      const SimdLimit limit(level);
+      CHECK(multiply(kernel, f32(lhs), f32(ones), f32(ones)).values() == expected);
+    }
+  }
+}
+
 TEST_CASE("integer products are exact beyond f32, and wrap") {
   MatmulSpec spec{.unit = MatrixUnit::kWgmma,
                   .lhs = kI8,
