@@ -210,10 +210,13 @@ def gpu_attention(large: bool) -> Call:
     return _call(attention.attention_with_pipeline_emitter, q, k, v, config=config)
 
 
+def gpu_scatter_of_rows(rows: int, large: bool = False) -> Call:
+    return _collective(_library("gpu.reduce_scatter_mgpu").reduce_scatter, rows, large)
+
+
 @_workload
 def gpu_reduce_scatter(large: bool) -> Call:
-    rows = 1024 if large else 8 * jax.device_count()
-    return _collective(_library("gpu.reduce_scatter_mgpu").reduce_scatter, rows, large)
+    return gpu_scatter_of_rows(1024 if large else 8 * jax.device_count(), large)
 
 
 @_workload

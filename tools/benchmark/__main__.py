@@ -120,7 +120,7 @@ def _pods() -> Iterator[Row]:
     counts = 8, 64, 256
     for what, workload in (
         ("devices that pass an array on", "ring_shift:64"),
-        ("devices in a reduce-scatter", "gpu_reduce_scatter"),
+        ("devices in a reduce-scatter", "gpu_scatter_of_rows:1024"),
     ):
         yield from _growing(what, counts, *(Cell(workload, devices=count) for count in counts))
 
