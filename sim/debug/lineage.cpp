@@ -49,6 +49,7 @@ std::vector<const Term*> notable_terms(const Making& making) {
       return {&sum};
     return {&terms[best], &terms[best + 1]};
   }
+  notable.reserve(terms.size());
   for (const Term& term : terms) notable.push_back(&term);
   return notable;
 }
