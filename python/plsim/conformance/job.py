@@ -73,6 +73,7 @@ class Job:
             *("--import-mode=importlib", "--capture=no", "--tb=short", "--quiet"),
             # The checkout may have pytest take every warning for an error.
             "-Wdefault" if self.is_notebook else "-Wdefault::plsim.KernelWarning",
+            "-Wdefault::pytest.PytestAssertRewriteWarning",  # an editable install gives one
             f"--numprocesses={1 if self.is_notebook else self.workers}",
             *("--maxschedchunk=1", "--max-worker-restart=1000", "--maxfail=0"),
             *(f"--plsim={self.chip}", f"--plsim-devices={self.devices}"),
