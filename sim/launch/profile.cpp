@@ -11,6 +11,12 @@ void Profile::add(const Program& program, const CountsByOp& counts) {
   for (const auto& [op, part] : counts) total[op] += part;
 }
 
+void Profile::expect(const Program& program) {
+  CountsByOp zeros;
+  for (const Instruction& instruction : program.code) zeros[instruction.op] = {};
+  add(program, zeros);
+}
+
 std::string Profile::to_json() const {
   using Stack = std::vector<std::pair<std::string, int>>;
   std::map<std::pair<std::string, Stack>, OpCounts> by_stack;

@@ -12,6 +12,8 @@ namespace plsim::sim {
 class Profile {
  public:
   void add(const Program& program, const CountsByOp& counts);
+  // Lists a kernel's ops, although it may never be launched.
+  void expect(const Program& program);
 
   // An array with an object for each kernel and stack of calls, whether or not its ops have run.
   std::string to_json() const;

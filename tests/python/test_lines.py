@@ -166,3 +166,36 @@ def test_pytest_cov_misses_what_never_ran(flags, missing, tmp_path):
         json.loads((tmp_path / "coverage.json").read_text())["files"]["module.py"]["missing_lines"]
         == missing
     )
+
+
+UNLAUNCHED = """\
+import jax, numpy as np
+from jax.experimental import pallas as pl
+
+def double(x_ref, out_ref):
+    out_ref[...] = 2 * x_ref[...]
+
+def halve(x_ref, out_ref):
+    out_ref[...] = x_ref[...] / 2
+
+def scaled(x, grows):
+    branches = (pl.pallas_call(kernel, x) for kernel in (double, halve))
+    return jax.lax.cond(grows, *branches, x)
+
+def test_a_branch():
+    jax.jit(scaled)(np.ones((8, 128), np.float32), True)
+
+def test_lowering():
+    x = np.ones((8, 128), np.float32)
+    jax.jit(scaled).lower(x, True)
+"""
+
+
+@pytest.mark.parametrize(("test", "missing"), [("branch", [8, 18, 19]), ("lowering", [5, 8, 15])])
+def test_a_kernel_that_is_never_launched_is_not_covered(test, missing, tmp_path):
+    (tmp_path / "test_it.py").write_text(UNLAUNCHED)
+    flags = "--cov=test_it", "--cov-report=json", "-k", test
+    done = run_module("pytest", "--plsim=v5e", *flags, cwd=tmp_path)
+    assert "1 passed" in done.stdout
+    files = json.loads((tmp_path / "coverage.json").read_text())["files"]
+    assert files["test_it.py"]["missing_lines"] == missing
