@@ -178,12 +178,13 @@ void raise_as(const char* type, const std::exception& error) {
 }
 
 void bind_ir(nb::module_& module) {
-  module.def("compile", [](const semantics::Chip& chip, const std::string& digest,
-                           std::string_view text) {
-    const auto program = compiled(chip, digest, text);
-    const auto machine = current_machine();
-    if (machine && machine->options().profile) machine->options().profile->expect(*program);
-  });
+  module.def("compile",
+             [](const semantics::Chip& chip, const std::string& digest, std::string_view text) {
+               const auto program = compiled(chip, digest, text);
+               const auto machine = current_machine();
+               if (machine && machine->options().profile)
+                 machine->options().profile->expect(*program);
+             });
   module.def("substitute", &substitute);
   module.def("reprint", [](std::string_view text) { return ir::print(*ir::parse(text)); });
   module.def("op_summary",
